@@ -1,0 +1,88 @@
+"""Tokens and what they cost."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from orchestrator.llm.models import Endpoint
+
+BYTES_PER_TOKEN = 4
+TOKENS_PER_ATTACHMENT = 1000
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Cached tokens are part of the input, and reasoning tokens part of the output."""
+
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    estimated: bool = False
+    """The provider reported nothing, so the counts come from the length of the text."""
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+            self.estimated or other.estimated,
+        )
+
+
+def _count(source: Any, *path: str) -> int:
+    for key in path:
+        source = source.get(key) if isinstance(source, dict) else None
+    return max(int(source), 0) if isinstance(source, int | float) else 0
+
+
+def reported_usage(usage: Any) -> Usage | None:
+    """No prompt has zero tokens: a server that says so does not count them."""
+    if not (read := _count(usage, "prompt_tokens")):
+        return None
+    # Gemini leaves its thinking out of completion_tokens, but not out of the total or the bill.
+    written = max(_count(usage, "completion_tokens"), _count(usage, "total_tokens") - read)
+    cached = _count(usage, "prompt_tokens_details", "cached_tokens") or _count(usage, "prompt_cache_hit_tokens")
+    return Usage(read, written, min(cached, read), _count(usage, "completion_tokens_details", "reasoning_tokens"))
+
+
+def estimate_tokens(value: Any) -> int:
+    """For the text anywhere in a JSON value."""
+    if isinstance(value, str):
+        return -(-len(value.encode(errors="replace")) // BYTES_PER_TOKEN)
+    if isinstance(value, dict):
+        if value.get("type") in ("image_url", "input_audio", "file"):
+            return TOKENS_PER_ATTACHMENT
+        value = list(value.values())
+    return sum(map(estimate_tokens, value)) if isinstance(value, list) else int(value is not None)
+
+
+def estimate_prompt(body: dict[str, Any]) -> int:
+    return estimate_tokens([body.get(part) for part in ("messages", "tools", "input")])
+
+
+def cost_usd(endpoint: "Endpoint", usage: Usage) -> float | None:
+    """None where the price is unknown."""
+    model = endpoint.model
+    if price := model.price:
+        cached_price = price.input if price.cached_input is None else price.cached_input
+        read = (usage.input_tokens - usage.cached_tokens) * price.input + usage.cached_tokens * cached_price
+        return (read + usage.output_tokens * price.output) / 1e6
+
+    import genai_prices
+
+    counts = genai_prices.Usage(
+        input_tokens=usage.input_tokens, output_tokens=usage.output_tokens, cache_read_tokens=usage.cached_tokens
+    )
+    where: dict[str, Any] = (
+        {"provider_id": model.provider} if model.provider else {"provider_api_url": endpoint.base_url}
+    )
+    try:
+        return float(genai_prices.calc_price(counts, model.name, **where).total_price)
+    except LookupError:
+        return None
