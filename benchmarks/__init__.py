@@ -1,0 +1,1 @@
+"""Orchestration overhead, side by side with other runtimes. See `python -m benchmarks --help`."""

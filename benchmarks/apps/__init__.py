@@ -1,0 +1,1 @@
+"""The workloads as each runtime's users would write them."""
