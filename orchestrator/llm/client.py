@@ -66,6 +66,8 @@ class LLM:
         """
         if "stream" in params or "stream_options" in params:
             raise InvalidInput("chat() streams by itself, as token events. Model(stream=False) turns that off.")
+        if misplaced := sorted(params.keys() & {"timeout", "max_retries", "extra_headers", "api_key", "base_url"}):
+            raise InvalidInput(f"{misplaced[0]} is not a field of the request. Set it on the Model.")
         if repairs < 0:
             raise InvalidInput("repairs cannot be negative.")
         given = {"temperature": temperature, "max_tokens": max_tokens, **params.pop("extra_body", {}), **params}

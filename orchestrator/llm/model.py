@@ -13,7 +13,7 @@ class Price:
     """US dollars per million tokens."""
 
     input: float
-    output: float = 0
+    output: float
     cached_input: float | None = None
 
     def __post_init__(self) -> None:

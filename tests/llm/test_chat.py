@@ -114,6 +114,7 @@ async def test_langchain_messages_are_accepted(llm, server):
         ({"messages": [{"role": "user", "content": {1}}]}, "plain JSON"),
         ({"messages": "x", "tools": [print]}, "not a tool"),
         ({"messages": "x", "stream": True}, "streams by itself"),
+        ({"messages": "x", "api_key": "secret"}, "on the Model"),
         ({"messages": "x", "output": asyncio.Lock}, "output="),
     ],
 )
