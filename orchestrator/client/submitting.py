@@ -1,0 +1,135 @@
+"""From a caller's inputs and options to stored runs."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from typing import Any, TypedDict, get_args
+
+from orchestrator import limits
+from orchestrator.client.inputs import check_name, encoded, request_digest
+from orchestrator.client.session import Session
+from orchestrator.engine.ids import new_run_id, new_thread_id
+from orchestrator.engine.records import Priority, RunSpec
+from orchestrator.engine.tasks import answers_to, check_answers, waiting_interrupts
+from orchestrator.errors import InvalidInput, OrchestratorError, suggest
+from orchestrator.graph.control import Command
+from orchestrator.graph.state import as_json
+from orchestrator.graph.values import Values
+from orchestrator.store import requests
+from orchestrator.store.requests import IfBusy, Submission
+
+
+class SubmitOptions(TypedDict, total=False):
+    thread_id: str | None
+    """Runs on one thread continue its state, one at a time. Without it, each run has a thread of its own."""
+    user_id: str | None
+    priority: Priority
+    idempotency_key: str | None
+    """The same key from the same user returns the same run. `submit_many` adds each input's index to it."""
+    metadata: dict[str, Any] | None
+    if_busy: IfBusy
+    """What to do if the thread has a run that has not ended. The default is "enqueue"."""
+    timeout: float | None
+    """Seconds from the run's start, waits included, after which it fails."""
+    max_concurrency: int | None
+    checkpoint_id: str | None
+    """Branches the thread at this checkpoint."""
+    batch_id: str | None
+
+
+async def submit(
+    session: Session, graph: str, inputs: Iterable[Any], options: SubmitOptions, *, many: bool
+) -> list[RunSpec]:
+    """Every input is checked before any run is stored."""
+    _check(graph, options)
+    rules, thread_id, key = await session.rules(graph), options.get("thread_id"), options.get("idempotency_key")
+    metadata = as_json("metadata", options.get("metadata") or {})
+    encoded("metadata", metadata, limits.METADATA_BYTES)
+    base = await _base(session, thread_id, options.get("checkpoint_id"))
+    if_busy, submissions, now = options.get("if_busy", "enqueue"), [], time.time()
+    for index, given in enumerate(inputs):
+        answers = None
+        if isinstance(given, Command):
+            answers = await _answers(session, thread_id, given)
+            given, if_busy = None, "interrupt"
+        try:
+            values = (
+                None
+                if given is None and thread_id
+                else rules.check({} if given is None else given, starts_thread=not thread_id)
+            )
+            data = encoded("The input", values)
+        except OrchestratorError as error:
+            raise type(error)(f"Input {index}: {error} No run was submitted." if many else str(error)) from None
+        thread = thread_id or new_thread_id()
+        spec = RunSpec(
+            id=new_run_id(thread),
+            graph=graph,
+            thread_id=thread,
+            created_at=round(now + index / 1e6, 6),  # so that listings keep their order
+            user_id=options.get("user_id"),
+            priority=options.get("priority", "normal"),
+            batch_id=options.get("batch_id"),
+            metadata=metadata,
+            timeout=options.get("timeout"),
+            max_concurrency=options.get("max_concurrency"),
+            base=base,
+            answers=answers,
+        )
+        own_key = key and (f"{key}:{index}" if many else key)
+        digest = request_digest(graph, thread_id, base, values, answers) if key else ""
+        submissions.append(Submission(spec, data, own_key, digest))
+    return await store(session, submissions, if_busy)
+
+
+async def store(session: Session, submissions: list[Submission], if_busy: IfBusy = "enqueue") -> list[RunSpec]:
+    accepted: list[str] = []
+    try:
+        await requests.submit(session.link, submissions, if_busy, accepted)
+    except OrchestratorError as error:
+        if not accepted:
+            raise
+        raise type(error)(f"{error} The first {len(accepted)} of {len(submissions)} runs were accepted.") from None
+    earlier = [run_id for run_id, new in zip(accepted, submissions, strict=True) if run_id != new.spec.id]
+    specs = {new.spec.id: new.spec for new in submissions}
+    specs |= {run.spec.id: run.spec for run in await asyncio.gather(*map(session.reader.run, earlier))}
+    return [specs[run_id] for run_id in accepted]
+
+
+def _check(graph: str, options: SubmitOptions) -> None:
+    for name in options.keys() - SubmitOptions.__optional_keys__:
+        raise InvalidInput(f"There is no option {name!r}.{suggest(name, SubmitOptions.__optional_keys__)}")
+    check_name("A graph's name", graph)
+    for name in ("thread_id", "user_id", "idempotency_key", "checkpoint_id", "batch_id"):
+        check_name(name, options.get(name))  # type: ignore[arg-type]
+    for name, allowed in (("priority", get_args(Priority)), ("if_busy", get_args(IfBusy))):
+        if name in options and options.get(name) not in allowed:
+            raise InvalidInput(f"{name} is one of {', '.join(allowed)}, not {options.get(name)!r}.")
+    for name, kinds in (("timeout", (int, float)), ("max_concurrency", (int,))):
+        number: Any = options.get(name)
+        if number is not None and not (type(number) in kinds and 0 < number < 1e9):
+            raise InvalidInput(
+                f"{name} must be a {'number' if float in kinds else 'whole number'} above 0, not {number!r}."
+            )
+    if not isinstance(options.get("metadata") or {}, dict):
+        raise InvalidInput("metadata must be a dict.")
+
+
+async def _base(session: Session, thread_id: str | None, checkpoint_id: str | None) -> tuple[str, str] | None:
+    if checkpoint_id is None:
+        return None
+    if thread_id is None:
+        raise InvalidInput("checkpoint_id needs the thread_id that it belongs to.")
+    await session.reader.root_position(thread_id, checkpoint_id)
+    return thread_id, checkpoint_id
+
+
+async def _answers(session: Session, thread_id: str | None, command: Command[Any]) -> Values:
+    """A `Command(resume=...)` as the input: a new run takes over from the one that waits."""
+    if thread_id is None or command.update is not None or command.goto:
+        raise InvalidInput("A Command as the input needs a thread_id, and may hold only `resume`.")
+    tip = (await session.reader.thread(thread_id)).get("last")
+    waiting = waiting_interrupts((await session.reader.run(tip, with_work=True)).tasks) if tip else []
+    answers = answers_to(command.resume, waiting)
+    check_answers(answers, waiting)
+    return answers

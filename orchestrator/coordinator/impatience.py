@@ -1,0 +1,64 @@
+"""Calls user code for many runs, and does not let the slow ones hold up the rest."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Generic, TypeVar
+
+from orchestrator.runtime.threads import run_in_background
+
+Item = TypeVar("Item")
+_PATIENCE = 0.1
+_HEALTHY_PACE = 20  # items for each spell of patience
+
+
+class Errand(Generic[Item]):
+    """Works through the items on one other thread. If that stalls, each item that is left gets a thread of its own."""
+
+    def __init__(self, items: Sequence[Item], work: Callable[[Item], None], on_late: Callable[[Item], None]) -> None:
+        self._waiting, self._unfinished = deque(items), set(items)
+        self._work, self._on_late = work, on_late
+        self._lock = threading.Lock()
+        self._all_done = threading.Lock()
+        self._all_done.acquire()
+        self._abandoned = False
+
+    def run(self) -> set[Item]:
+        """Returns the items that are still being worked on. `on_late` is called as each of those finishes."""
+        run_in_background(self._work_through)
+        left = len(self._unfinished)
+        while not self._all_done.acquire(timeout=_PATIENCE):
+            stalled, left = left - len(self._unfinished) < _HEALTHY_PACE, len(self._unfinished)
+            if stalled and not self._spread_out():
+                break
+        with self._lock:
+            self._abandoned = True
+            return set(self._unfinished)
+
+    def _spread_out(self) -> bool:
+        spread = False
+        while (item := self._next()) is not None:
+            run_in_background(partial(self._do, item))
+            spread = True
+        return spread
+
+    def _next(self) -> Item | None:
+        try:
+            return self._waiting.popleft()
+        except IndexError:
+            return None
+
+    def _work_through(self) -> None:
+        while (item := self._next()) is not None:
+            self._do(item)
+
+    def _do(self, item: Item) -> None:
+        self._work(item)
+        with self._lock:
+            self._unfinished.discard(item)
+            late = self._abandoned
+            if not self._unfinished:
+                self._all_done.release()
+        if late:
+            self._on_late(item)

@@ -1,0 +1,1 @@
+"""What users declare: schemas, reducers, nodes and edges. No I/O."""

@@ -1,0 +1,1 @@
+"""One attempt of one node: its input, context, journal, interrupts and timeout."""

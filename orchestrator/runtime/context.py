@@ -1,0 +1,138 @@
+"""What a node can reach besides its state."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from orchestrator import limits
+from orchestrator.engine.records import Failure
+from orchestrator.errors import InvalidUpdate
+from orchestrator.graph.signatures import parameter_names, result_codec
+from orchestrator.graph.state import stored
+from orchestrator.graph.values import Unstorable, dumps
+from orchestrator.llm import LLM
+from orchestrator.runtime.threads import in_thread
+
+if TYPE_CHECKING:
+    from orchestrator.runtime.attempt import Attempt
+
+T = TypeVar("T")
+CURRENT: ContextVar["Context"] = ContextVar("context")
+
+
+class Context:
+    def __init__(self, attempt: "Attempt") -> None:
+        self._attempt, self._assignment = attempt, attempt.assignment
+        self._interrupts_met = 0
+
+    @property
+    def run_id(self) -> str:
+        return self._assignment.run.id
+
+    @property
+    def thread_id(self) -> str:
+        return self._assignment.run.thread_id
+
+    @property
+    def user_id(self) -> str | None:
+        return self._assignment.run.user_id
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        return stored("metadata", self._assignment.run.metadata)  # type: ignore[no-any-return]
+
+    @property
+    def task_id(self) -> str:
+        """The same on every attempt. A fork gives its tasks new ids."""
+        return self._assignment.task
+
+    @property
+    def node(self) -> str:
+        return self._assignment.node
+
+    @property
+    def step(self) -> int:
+        return self._assignment.step
+
+    @property
+    def attempt(self) -> int:
+        """Counts from 1, and goes up each time this task starts, for whatever reason."""
+        return self._assignment.attempt
+
+    @property
+    def error(self) -> Failure | None:
+        """In a node that `on_error` led to: the failure that it handles."""
+        return self._assignment.handling
+
+    @property
+    def cancelled(self) -> bool:
+        """A plain function cannot be stopped from outside, so a long one should look at this."""
+        return self._attempt.stopped
+
+    @property
+    def resources(self) -> Any:
+        """What the app's lifespan yielded in this process."""
+        return self._attempt.services.resources
+
+    @cached_property
+    def llm(self) -> LLM:
+        return LLM(self._attempt.services.models, self._attempt, self._attempt.node.model)
+
+    def emit(self, value: Any, *, type: str = "custom") -> None:
+        """Adds a JSON value to the run's events."""
+        if type in ("values", "updates", "status", "interrupt", "answer") or type.startswith("task_"):
+            raise InvalidUpdate(f"Events of type {type!r} come only from the engine. Choose another type.")
+        data = stored("The emitted value", value)
+        limits.check_size("The emitted value", len(dumps(data)), limits.UPDATE_BYTES)
+        self._attempt.publish(type, data)
+
+    @overload
+    async def once(self, name: str, function: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any) -> T: ...
+
+    @overload
+    async def once(self, name: str, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T: ...
+
+    async def once(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Calls the function, unless an earlier attempt of this task did: then it returns what that call returned.
+
+        A function with a parameter `idempotency_key` gets a key that is the same on every attempt.
+        Its result must be JSON, or of the type that its return annotation names.
+        """
+        effect = _Effect(self._attempt, name, partial(function, *args, **kwargs))
+        found, value = await effect.recall()
+        if found:
+            return value
+        return await effect.keep(
+            effect.call() if inspect.iscoroutinefunction(function) else await in_thread(effect.call)
+        )
+
+    def once_sync(self, name: str, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        """`once` for a plain `def` node. The function runs on the node's own thread."""
+        effect = _Effect(self._attempt, name, partial(function, *args, **kwargs))
+        found, value = self._attempt.run_sync(effect.recall())
+        return value if found else self._attempt.run_sync(effect.keep(effect.call()))  # type: ignore[no-any-return]
+
+
+class _Effect:
+    def __init__(self, attempt: "Attempt", name: str, call: "partial[Any]") -> None:
+        self._name, self._entry = name, attempt.journal_entry(f"once:{name}")
+        self._codec, parameters = result_codec(call.func), parameter_names(call.func)
+        wants_key = "idempotency_key" in parameters[len(call.args) :] and "idempotency_key" not in call.keywords
+        self.call = partial(call, idempotency_key=self._entry.idempotency_key) if wants_key else call
+
+    async def recall(self) -> tuple[bool, Any]:
+        found, data = await self._entry.load()
+        return found, self._codec.decode(data)
+
+    async def keep(self, returned: Any) -> Any:
+        value = await returned if inspect.isawaitable(returned) else returned
+        try:
+            data = self._codec.encode(value)
+        except Unstorable as error:
+            raise InvalidUpdate(
+                f"{error.describe(f'The result of once({self._name!r})')}. A return annotation declares its type."
+            ) from None
+        await self._entry.save(data)
+        return self._codec.decode(data)  # exactly what a later attempt will get

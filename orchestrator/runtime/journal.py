@@ -1,0 +1,62 @@
+"""What a task has already done, so that a later attempt does not do it again."""
+
+import asyncio
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from orchestrator import limits
+from orchestrator.engine.ids import digest
+from orchestrator.engine.messages import Assignment
+from orchestrator.graph.values import dumps, loads
+from orchestrator.runtime.services import Services
+
+
+class Journal:
+    def __init__(self, assignment: Assignment, services: Services) -> None:
+        self.assignment, self.services = assignment, services
+        self._occurrences: dict[str, itertools.count[int]] = defaultdict(itertools.count)
+        self._earlier: asyncio.Future[dict[str, bytes]] | None = None
+
+    def entry(self, name: str) -> "Entry":
+        """Keyed by name and occurrence, not by call order, which concurrent calls do not keep."""
+        return Entry(self, f"{self.assignment.node}|{name}|{next(self._occurrences[name])}")
+
+    async def earlier(self) -> dict[str, bytes]:
+        if self.assignment.attempt == 1:
+            return {}
+        if self._earlier is None:
+            self._earlier = asyncio.ensure_future(self.services.load_journal(self.assignment))
+        return await asyncio.shield(self._earlier)
+
+
+@dataclass(slots=True)
+class Entry:
+    journal: Journal
+    key: str
+    discards: int = 0
+
+    @property
+    def idempotency_key(self) -> str:
+        """Changes only after a discard, since the callee must then do the work again."""
+        return digest(self.journal.assignment.task, self.key, self.discards)
+
+    async def load(self) -> tuple[bool, Any]:
+        earlier = await self.journal.earlier()
+        stored, self.discards = earlier.get(self.key), int(earlier.get(f"{self.key}|discards", 0))
+        if stored is not None:
+            return True, loads(stored)
+        await self.journal.services.confirm(self.journal.assignment)  # the effect comes next
+        return False, None
+
+    async def save(self, value: Any) -> None:
+        stored = dumps(value)
+        limits.check_size("A journalled result", len(stored), limits.UPDATE_BYTES)
+        await self.journal.services.write_journal(self.journal.assignment, self.key, stored)
+
+    async def discard(self) -> None:
+        write = partial(self.journal.services.write_journal, self.journal.assignment)
+        await write(f"{self.key}|discards", dumps(self.discards + 1))
+        await write(self.key, None)

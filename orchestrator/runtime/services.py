@@ -1,0 +1,37 @@
+"""What an attempt needs from its surroundings. Workers provide it from Redis, `invoke()` from memory."""
+
+from typing import Any, Protocol
+
+from orchestrator.engine.messages import Assignment
+from orchestrator.engine.records import Event
+from orchestrator.graph.values import Values
+from orchestrator.llm import Models
+from orchestrator.llm.host import Cache
+from orchestrator.runtime.clock import LoopClock
+
+
+class Services(Protocol):
+    @property
+    def models(self) -> Models: ...
+
+    @property
+    def resources(self) -> Any: ...
+
+    @property
+    def cache(self) -> Cache: ...
+
+    @property
+    def clock(self) -> LoopClock: ...
+
+    async def confirm(self, assignment: Assignment) -> None:
+        """Raises Superseded if the task was given to someone else while this process was stalled."""
+
+    async def load_state(self, assignment: Assignment) -> Values: ...
+
+    async def load_journal(self, assignment: Assignment) -> dict[str, bytes]: ...
+
+    async def write_journal(self, assignment: Assignment, key: str, entry: bytes | None) -> None:
+        """Stores an entry, or deletes it. Raises Superseded if the attempt no longer counts."""
+
+    def publish(self, assignment: Assignment, event: Event) -> None:
+        """Called on the loop."""

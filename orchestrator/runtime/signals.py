@@ -1,0 +1,26 @@
+"""Ways for an attempt to end that are not failures. They pass through a node's `except Exception`."""
+
+from orchestrator.engine.records import Interrupt
+
+
+class Interrupted(BaseException):
+    def __init__(self, interrupt: Interrupt, answers_used: int) -> None:
+        self.interrupt, self.answers_used = interrupt, answers_used
+
+
+class Superseded(BaseException):
+    """The attempt was cancelled or replaced, so nothing that it does counts any more."""
+
+
+class Parked(BaseException):
+    """Gives up the worker's slot. The node starts again from its top after the delay, with its journal."""
+
+    def __init__(self, delay: float, reason: str) -> None:
+        self.delay, self.reason = delay, reason
+
+
+class PauseRun(BaseException):
+    """Pauses the whole run. The node starts again from its top when the run is resumed."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason

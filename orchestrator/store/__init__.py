@@ -1,0 +1,1 @@
+"""The only code that knows Redis keys. `keys.py` lists them; `lua/` has one script for each transition."""

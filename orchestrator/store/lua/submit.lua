@@ -1,0 +1,52 @@
+#!lua
+-- Accepts runs, all or none. A replay finds them stored and changes nothing.
+-- Request: format, if_busy, and runs [{id, thread, lane, created, graph, user, spec, input, indexes, key, digest}].
+-- Reply: {'accepted', ids}, or {'full'}, {'newer', format}, {'busy', run}, {'reused', run}.
+--include admission
+local ROOM_FOR_RUNNING = 0.2
+
+local stored_format = tonumber(call('HGET', P .. 'cluster', 'format') or 0)
+if stored_format > request.format then return { 'newer', stored_format } end
+
+local ids, fresh = {}, {}
+for index, run in ipairs(request.runs) do
+  ids[index] = run.id
+  local earlier = run.key and call('HGET', P .. 'idempotency', run.key)
+  if earlier then
+    local id, digest = string.match(earlier, '(%S+) (%S+)')
+    if digest ~= run.digest then return { 'reused', id } end
+    ids[index] = id
+  elseif call('EXISTS', P .. 'run:' .. run.id) == 0 then
+    local ahead = request.if_busy == 'reject' and call('LINDEX', P .. 'turns:' .. run.thread, 0)
+    if ahead then return { 'busy', ahead } end
+    fresh[#fresh + 1] = run
+  end
+end
+
+if #fresh > 0 then
+  local memory = call('INFO', 'memory')
+  local used, most = tonumber(string.match(memory, 'used_memory:(%d+)')), tonumber(string.match(memory, '\nmaxmemory:(%d+)'))
+  if most > 0 and used + #ARGV[1] > most * (1 - ROOM_FOR_RUNNING) then return { 'full' } end
+end
+
+for _, run in ipairs(fresh) do
+  local thread, turns = P .. 'thread:' .. run.thread, P .. 'turns:' .. run.thread
+  call('HSET', P .. 'run:' .. run.id, 'spec', run.spec, 'input', run.input, 'status', 'queued',
+    'thread', run.thread, 'lane', run.lane, 'created', run.created)
+  if run.key then
+    call('HSET', P .. 'idempotency', run.key, run.id .. ' ' .. run.digest)
+    call('HSET', P .. 'run:' .. run.id, 'key', run.key)
+  end
+  for _, index in ipairs(run.indexes) do call('ZADD', P .. index, run.created, run.id) end
+  if call('EXISTS', thread) == 0 then call('HSET', thread, 'created_at', run.created, 'user', run.user) end
+  call('HSET', thread, 'graph', run.graph)
+  if request.if_busy == 'interrupt' or request.if_busy == 'rollback' then
+    for _, ahead in ipairs(call('LRANGE', turns, 0, -1)) do
+      local reason = 'Run ' .. run.id .. ' took over its thread.'
+      request_cancel(ahead, cjson.encode({ 'cancel', ahead, reason, request.if_busy == 'rollback' }))
+    end
+  end
+  if call('RPUSH', turns, run.id) == 1 then admit(run.id, run.lane) end
+end
+send_posts()
+return { 'accepted', ids }

@@ -1,0 +1,1 @@
+"""The Celery side: the app, its transport and pool, and what runs the nodes that they deliver."""

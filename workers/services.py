@@ -1,0 +1,46 @@
+"""An attempt's surroundings in a worker, or in one of its child processes."""
+
+from collections.abc import Callable
+
+from orchestrator.engine.messages import Assignment
+from orchestrator.engine.records import Event
+from orchestrator.graph.values import Values
+from orchestrator.runtime.environment import Environment, OpenEnvironment
+from orchestrator.runtime.signals import Superseded
+from orchestrator.settings import Settings
+from orchestrator.store.holdings import Holdings, SharedCache
+from orchestrator.store.link import AsyncLink
+from orchestrator.store.uplink import Uplink
+
+
+class RedisServices(OpenEnvironment):
+    def __init__(
+        self,
+        environment: Environment,
+        settings: Settings,
+        worker_id: Callable[[], str],
+        is_trusted: Callable[[], bool] = lambda: False,
+        on_reported: Callable[[list[str]], None] = lambda _: None,
+    ) -> None:
+        super().__init__(environment)
+        self._worker_id, self._is_trusted = worker_id, is_trusted
+        self.link = AsyncLink(settings, patient=True)
+        self.holdings, self.cache = Holdings(self.link), SharedCache(self.link)
+        self.uplink = Uplink(self.link, worker_id, on_reported)
+
+    async def confirm(self, assignment: Assignment) -> None:
+        if not self._is_trusted() and await self.holdings.holder_of(assignment.ticket) != self._worker_id():
+            raise Superseded
+
+    async def load_state(self, assignment: Assignment) -> Values:
+        return await self.holdings.state(assignment)
+
+    async def load_journal(self, assignment: Assignment) -> dict[str, bytes]:
+        return await self.holdings.journal(assignment.task)
+
+    async def write_journal(self, assignment: Assignment, key: str, entry: bytes | None) -> None:
+        if not await self.uplink.write_journal(assignment.ticket, assignment.task, key, entry):
+            raise Superseded
+
+    def publish(self, assignment: Assignment, event: Event) -> None:
+        self.uplink.publish(assignment.ticket, event)
