@@ -50,6 +50,7 @@ class Channel(stock.Channel):  # type: ignore[misc]
     taker: ClassVar[Taker | None] = None
     """Set in a worker. Flower uses the same channel for events and control, with kombu's own reads."""
 
+    keyprefix_fanout: str
     _taking = False
 
     def _get_pool(self, asynchronous: bool = False) -> Any:

@@ -13,6 +13,8 @@ from orchestrator.errors import GraphError
 from orchestrator.graph.fields import Field, Reducer
 from orchestrator.graph.values import Values
 
+_REQUIRED: tuple[Any, ...] = (Required,)
+
 
 class Schema:
     def __init__(self, kind: Any) -> None:
@@ -56,7 +58,7 @@ class Schema:
         hints = get_type_hints(self.kind, include_extras=True)
         if self.is_mapping:
             for name, hint in hints.items():
-                yield self._field(name, hint, None, get_origin(hint) in (Required,))
+                yield self._field(name, hint, None, get_origin(hint) in _REQUIRED)
             return
         for item in dataclasses.fields(self.kind):
             make_default = _dataclass_default(item)
