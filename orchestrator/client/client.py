@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Self, Unpack
 
-from orchestrator.client import submitting
+from orchestrator.client import submitting, threads
 from orchestrator.client.handle import AsyncRun
+from orchestrator.client.inputs import check_name
 from orchestrator.client.session import Session
 from orchestrator.client.submitting import SubmitOptions
 from orchestrator.client.views import RunInfo
@@ -14,7 +15,7 @@ from orchestrator.engine.records import Status
 from orchestrator.errors import InvalidInput, NotFound
 from orchestrator.graph.manifest import Manifest
 from orchestrator.settings import Settings
-from orchestrator.store import overview
+from orchestrator.store import deleting, overview
 
 
 class AsyncClient:
@@ -86,6 +87,22 @@ class AsyncClient:
             if all(getattr(info, name) == value for name, value in filters.items()):
                 found.append(info)
         return found
+
+    async def delete(self, thread_id: str) -> None:
+        """Deletes a thread with all of its runs, for good. Refused while one of them has not ended."""
+        check_name("thread_id", thread_id or "")
+        await overview.check_stored_format(self.session().link)
+        await deleting.delete_thread(self.session().link, thread_id)
+
+    async def export(
+        self, to: threads.File, thread_ids: Iterable[str] | None = None, *, overwrite: bool = False
+    ) -> int:
+        """Writes these threads, or all, to a path or a binary file, and returns how many. Their runs go on here."""
+        return await threads.export(self.session().link, to, thread_ids, overwrite=overwrite)
+
+    async def import_(self, source: threads.File, *, skip_existing: bool = False) -> list[str]:
+        """Adds the threads of an export, and returns their ids. Their unfinished runs go on in this cluster."""
+        return await threads.import_(self.session().link, source, skip_existing=skip_existing)
 
     async def graphs(self) -> list[Manifest]:
         """Every graph that this cluster has served."""
