@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from orchestrator.agents import Agent as Agent
+    from orchestrator.agents import tool as tool
     from orchestrator.app import App as App
     from orchestrator.client import AsyncClient as AsyncClient
     from orchestrator.client import Client as Client
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that a command or a client pays only for what it touches.
 _NAMES = {
+    "agents": ["Agent", "tool"],
     "app": ["App"],
     "client": ["AsyncClient", "Client"],
     "compiled": ["CompiledGraph", "StateGraph", "Workflow"],

@@ -1,0 +1,140 @@
+"""One tool call as one task."""
+
+import os
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any, Self
+
+from pydantic_core import to_json
+
+from orchestrator.agents.conversation import as_openai, exchanges, open_calls, result_message
+from orchestrator.agents.secrets import Scrubber, secrets_in
+from orchestrator.agents.state import AgentContext
+from orchestrator.agents.tools import MAX_OUTPUT, AnyTool, ToolError, ToolResult
+from orchestrator.errors import OrchestratorError
+from orchestrator.graph.control import Command
+from orchestrator.llm import ToolCall
+from orchestrator.runtime.context import Context
+
+PREVIEW = 200
+"""Characters of a text that an event or an error record repeats. The message has all of it."""
+_LONGEST_ERROR = 2_000
+
+
+class ToolFailed(OrchestratorError):
+    """Stands in for a tool's own error, which may hold a secret, when the call is to be tried again."""
+
+
+def outcome(ctx: Context, call_id: str, name: str, text: str, *, failed: bool = False) -> dict[str, Any]:
+    """Announces a call's result, and gives the update that records it."""
+    message = result_message(call_id, f"Error: {shortened(text, _LONGEST_ERROR)}" if failed else text)
+    record = {"call_id": call_id, "tool": name, "message_id": message["id"]}
+    ctx.emit(record | {"failed": failed, "preview": text[:PREVIEW]}, type="tool_result")
+    return {"messages": [message]} | ({"tool_errors": [record | {"error": text[:PREVIEW]}]} if failed else {})
+
+
+def shortened(text: str, limit: int = MAX_OUTPUT) -> str:
+    if len(text) > limit:
+        text = f"{text[:limit]}\n[cut: {len(text) - limit:,} more characters]"
+    return text.encode(errors="replace").decode()  # half of a surrogate pair cannot be stored
+
+
+def payload(call: ToolCall) -> list[str]:
+    return [call.id, call.name, call.raw_arguments]
+
+
+def _locate(given: Any, tool: str, node: str) -> tuple[list[str], list[str]]:
+    """This task's call, and where to go after it.
+
+    A `Send` cannot bring the state along without storing it again. So a tool that reads the state is routed to by
+    name, takes its first open call, and returns to its own node while it has more.
+    """
+    if isinstance(given, list):
+        return given, []
+    latest = exchanges(map(as_openai, given["messages"]))[-1]
+    first, *others = (call for call in open_calls(latest) if call.name == tool)
+    return payload(first), [node] if others else []
+
+
+class _Execution:
+    """Around the call of a tool's function: turns whatever that does into `command`."""
+
+    command: Command[Any]
+
+    def __init__(self, tool: AnyTool, node: str, given: Any, ctx: Context) -> None:
+        self._tool, self._given, self._ctx = tool, given, ctx
+        (self._call_id, _, self._raw), self._goto = _locate(given, tool.name, node)
+        self._secrets = {name: os.environ.get(variable, "").strip() for name, variable in tool.secrets.items()}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def call(self) -> Any:
+        tool, ctx = self._tool, self._ctx
+        arguments = tool.arguments(self._raw)
+        for name, secret in self._secrets.items():
+            if not secret:
+                raise ToolError(f"{tool.name} needs the variable {tool.secrets[name]} to be set on its worker.")
+        for name, kind in tool.parameters.supplied.items():
+            arguments[name] = (
+                AgentContext(self._given, ctx) if kind == "agent_context" else ctx if kind == "ctx" else ctx.task_id
+            )
+        return tool.function(**arguments, **self._secrets)
+
+    def settle(self, returned: Any) -> None:
+        result = returned if isinstance(returned, ToolResult) else ToolResult(returned)
+        if isinstance(result.content, Command):
+            raise ToolError("A tool writes state by returning ToolResult(content, update=...), not a Command.")
+        if "messages" in result.update:
+            raise ToolError("A tool cannot write messages: nothing may come between a call and its result.")
+        scrub = self._scrubber()
+        text = result.content if isinstance(result.content, str) else to_json(result.content, fallback=str).decode()
+        update = scrub(dict(result.update))
+        update |= outcome(self._ctx, self._call_id, self._tool.name, shortened(scrub(text), self._tool.max_output))
+        if result.finish or result.hand_off:
+            update["tool_exits"] = [{"message_id": update["messages"][0]["id"], "next_agent": result.hand_off or ""}]
+        self.command = Command(update=update, goto=self._goto)
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> bool:
+        if not isinstance(error, Exception | SystemExit):
+            return False
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        is_final = isinstance(error, ToolError)
+        text = self._scrubber()(str(error) if is_final else f"{type(error).__name__}: {error}")
+        if not is_final and self._tool.retries_after(error):
+            raise ToolFailed(text) from None
+        update = outcome(self._ctx, self._call_id, self._tool.name, text, failed=True)
+        self.command = Command(update=update, goto=self._goto)
+        return True
+
+    def _scrubber(self) -> Scrubber:
+        reachable = secrets_in(self._ctx.resources) if self._tool.parameters.supplied else ()
+        return Scrubber([*self._secrets.values(), *reachable])
+
+
+def tool_node(tool: AnyTool, node: str) -> Callable[..., Any]:
+    def plain(given: Any, ctx: Context) -> Command[Any]:
+        with _Execution(tool, node, given, ctx) as execution:
+            execution.settle(execution.call())
+        return execution.command
+
+    async def awaiting(given: Any, ctx: Context) -> Command[Any]:
+        with _Execution(tool, node, given, ctx) as execution:
+            execution.settle(await execution.call())
+        return execution.command
+
+    return awaiting if tool.parameters.is_async else plain
+
+
+def failure_node(tool_of_node: dict[str, str]) -> Callable[..., Any]:
+    """For what a tool's own task cannot report: a timeout, a crash, or the last of its retries."""
+
+    async def tool_failed(given: Any, ctx: Context) -> Command[Any]:
+        assert ctx.error and ctx.error.node
+        node = ctx.error.node.rpartition("/")[2]
+        (call_id, name, _), goto = _locate(given, tool_of_node[node], node)
+        text = ctx.error.message if ctx.error.kind == ToolFailed.__name__ else f"{ctx.error.kind}: {ctx.error.message}"
+        return Command(update=outcome(ctx, call_id, name, text, failed=True), goto=goto)
+
+    return tool_failed
