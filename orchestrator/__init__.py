@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from orchestrator.graph.messages import RemoveMessage as RemoveMessage
     from orchestrator.graph.messages import add_messages as add_messages
     from orchestrator.llm import Model as Model
+    from orchestrator.plugins import Plugin as Plugin
+    from orchestrator.plugins import Refused as Refused
+    from orchestrator.runtime.caps import Caps as Caps
     from orchestrator.runtime.context import Context as Context
     from orchestrator.runtime.interrupt import interrupt as interrupt
 
@@ -38,6 +41,8 @@ _NAMES = {
     "graph.control": ["END", "START", "Command", "RetryPolicy", "Send"],
     "graph.messages": ["MessagesState", "RemoveMessage", "add_messages"],
     "llm": ["Model"],
+    "plugins": ["Plugin", "Refused"],
+    "runtime.caps": ["Caps"],
     "runtime.context": ["Context"],
     "runtime.interrupt": ["interrupt"],
 }

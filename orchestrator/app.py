@@ -7,13 +7,18 @@ import traceback
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from orchestrator.compiled import CompiledGraph
+from orchestrator.engine.hooks import HookPlan
 from orchestrator.errors import GraphError, SetupError
 from orchestrator.graph.manifest import Manifest, describe
 from orchestrator.llm import Model
+from orchestrator.runtime.caps import Caps
 from orchestrator.runtime.environment import Environment
+
+if TYPE_CHECKING:
+    from orchestrator.plugins import Plugin
 
 
 class App:
@@ -22,14 +27,22 @@ class App:
         graphs: Iterable[CompiledGraph] | Mapping[str, CompiledGraph] | None = None,
         *,
         models: Mapping[str, Model] | None = None,
+        plugins: "Iterable[Plugin]" = (),
         lifespan: Callable[[], Any] | None = None,
+        caps: Caps | None = None,
+        hook_pool: str = "tool",
     ) -> None:
         """With no `graphs`, it serves the compiled graphs of its module.
 
         `lifespan()` gives a context manager, async or not. Each worker enters it once; nodes get its value as
         `ctx.resources`.
         """
-        self.environment = Environment(dict(models or {}), lifespan)
+        self.environment = Environment(dict(models or {}), lifespan, caps)
+        self.plugins = _flattened(plugins)
+        hooks = (
+            any(plugin.defines(hook) for plugin in self.plugins) for hook in ("before_run", "on_event", "after_run")
+        )
+        self.hook_plan = HookPlan(hook_pool, *hooks)
         self.graphs: dict[str, CompiledGraph] = {}
         self._unnamed: list[CompiledGraph] = []
         named = graphs.items() if isinstance(graphs, Mapping) else ((None, graph) for graph in graphs or ())
@@ -41,7 +54,7 @@ class App:
 
     def pools(self) -> list[str]:
         named = {node.pool for graph in self.graphs.values() for _, node in graph.walk()}
-        return sorted(named | {"llm", "tool", "cpu"})
+        return sorted(named | {"llm", "tool", "cpu", self.hook_plan.pool})
 
     def _serve(self, name: str | None, graph: CompiledGraph) -> None:
         if not isinstance(graph, CompiledGraph):
@@ -60,6 +73,18 @@ class App:
                 self._serve(graph.name or variable, graph)
         if any(graph not in self.graphs.values() for graph in self._unnamed):
             raise GraphError("A graph of the app has no name. Give it one with compile(name=...).")
+
+
+def _flattened(given: "Iterable[Plugin]") -> "list[Plugin]":
+    plugins: dict[str, Plugin] = {}
+    for suite in given:
+        if isinstance(suite, type) or not hasattr(suite, "members"):
+            raise GraphError(f"{suite!r} is not an instance of Plugin.")
+        for plugin in suite.members():
+            if plugin.name in plugins or plugin.name == "webhook":
+                raise GraphError(f"The plugin name {plugin.name!r} is taken. Give one of them another `name`.")
+            plugins[plugin.name] = plugin
+    return list(plugins.values())
 
 
 def load_app(target: str | None) -> App:

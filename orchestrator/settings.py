@@ -51,6 +51,14 @@ class Settings(BaseSettings):
     allow_volatile_redis: bool = False
     """Accept a Redis that does not persist. Its restart then loses every run."""
 
+    webhook_hosts: str = ""
+    """Where webhooks may go: `host` or `host:port`, separated by commas. Workers and submitters both need it."""
+
+    webhook_secret: str | None = Field(
+        default=None, repr=False, pattern=r"^(whsec_)?([A-Za-z0-9+/]{4}){7,}[A-Za-z0-9+/=]{4}$"
+    )
+    """Signs webhooks: `whsec_` and at least 24 random bytes in base64. Only workers need it."""
+
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @classmethod

@@ -19,18 +19,16 @@ from orchestrator.store.keys import Keys
 from .transport import Channel
 
 log = structlog.get_logger()
+_BROKER_LABEL = "redis://redis"  # the transport connects by itself
 _EVENT_DELAY = 0.1
 _EVENTS_PER_MESSAGE = 600
 
 
 def create_celery(settings: Settings, pools: Iterable[str]) -> Celery:
     Channel.redis_url = settings.url()
-    celery = Celery("orchestrator", set_as_current=False, fixups=[], loader=_Loader)
+    celery = _Celery("orchestrator", set_as_current=False, fixups=[], loader=_Loader)
     celery.conf.update(
-        # A label: the transport connects by itself. These two outrank a CELERY_BROKER_URL meant for another app.
-        broker_read_url="redis://redis",
-        broker_write_url="redis://redis",
-        broker_url="redis://redis",
+        broker_url=_BROKER_LABEL,
         broker_transport=f"{Channel.__module__}:Transport",
         broker_transport_options={"global_keyprefix": Keys(settings.prefix).celery_prefix},
         broker_connection_retry_on_startup=True,
@@ -52,6 +50,12 @@ def create_celery(settings: Settings, pools: Iterable[str]) -> Celery:
         executor.start(assignment, on_reported)
 
     return celery
+
+
+class _Celery(Celery):  # type: ignore[misc]
+    def _connection(self, url: str | None, *args: Any, **options: Any) -> Any:
+        """Celery would let CELERY_BROKER_URL and its kin, which are meant for another app, outrank any setting."""
+        return super()._connection(_BROKER_LABEL, *args, **options)
 
 
 class _Loader(AppLoader):  # type: ignore[misc]

@@ -16,12 +16,14 @@ from orchestrator.store.intake import Intake
 from orchestrator.store.link import Link
 from orchestrator.store.presence import Presence
 
+from .hooks import Graphs
 from .isolation import Children, IsolatedAttempt
 from .services import RedisServices
 
 log = structlog.get_logger()
 KILLABLE_POOL = "cpu"
 _RECONCILE_SECONDS = 2.0
+_MOST_WAITING = 50_000
 _STALLED_SECONDS = 1.0
 
 
@@ -32,6 +34,7 @@ class Executor:
 
     def __init__(self, app: App, link: Link, pools: Sequence[str], concurrency: int) -> None:
         self._app, self._settings, self._concurrency = app, link.settings, concurrency
+        self._graphs = Graphs(app, link.settings)
         self.loop = uvloop.new_event_loop()
         self.intake = Intake(link.keys, pools)
         self.presence = Presence(
@@ -46,6 +49,8 @@ class Executor:
         self._children = Children(link.settings, concurrency if KILLABLE_POOL in pools else None)
         self._held: dict[str, Callable[[], None] | None] = {}
         """Each ticket that takes a slot and, once it has an outcome, what to call when Redis has that."""
+        self._taken_as: dict[str, str] = {}
+        """Until a ticket starts: the worker id that took it. A freeze in between may have ended that id."""
         self.attempts: dict[str, Attempt | IsolatedAttempt] = {}
         self.draining = False
 
@@ -62,13 +67,20 @@ class Executor:
     def free_slots(self) -> int:
         if self.draining or self.services.clock.stalled_for() > _STALLED_SECONDS:
             return 0
-        return self._concurrency - len(self._held)
+        return self._concurrency - len(self._held) + self._waiting_for_limits()
 
-    def admit(self, ticket: str) -> None:
-        self._held[ticket] = None
+    def _waiting_for_limits(self) -> int:
+        """They give up their slots, so that they keep no other work out."""
+        return min(self.services.gates.held_up, len(self._held), _MOST_WAITING)
+
+    def admit(self, ticket: str, taken_as: str) -> None:
+        self._held[ticket], self._taken_as[ticket] = None, taken_as
 
     def start(self, assignment: Assignment, on_reported: Callable[[Outcome], None]) -> None:
         ticket = assignment.ticket
+        is_ours = self._taken_as.pop(ticket, None) == self.worker_id
+        if ticket in self.attempts:  # a failover undid the first take, and that attempt counts again
+            return
 
         def on_outcome(outcome: Outcome) -> None:
             self.attempts.pop(ticket, None)
@@ -78,9 +90,9 @@ class Executor:
                 where = {"run": assignment.run.id, "node": assignment.node, "attempt": assignment.attempt}
                 log.warning("Node failed", **where, error=str(outcome.failure), retry_in=outcome.delay)
 
-        graph = self._app.graphs.get(assignment.run.graph)
+        graph = self._graphs.of(assignment)
         found = graph.find(assignment.node.split("/")) if graph else None
-        if self.draining or ticket in self.attempts:
+        if self.draining or not is_ours:
             on_outcome(Outcome(ticket, "released"))
         elif graph is None or found is None or found[1].function is None:
             reason = f"a worker in the pool {assignment.pool!r} does not have {assignment.run.graph}.{assignment.node}"

@@ -23,6 +23,8 @@ from orchestrator.runtime.attempt import failed, timed_out
 from orchestrator.settings import Settings
 
 _CHILDREN_FOR_SUSPECTS = 8
+# Kills the child's group once the worker's end of its pipe closes. A thread in the child would need the GIL for that.
+_GUARD = ("/bin/sh", "-c", "read _; kill -KILL 0")
 _decode_outcome = Decoder(Outcome).decode
 
 
@@ -38,8 +40,10 @@ class Child:
         with theirs:
             command = [sys.executable, "-P", "-m", f"{__package__}.child", str(theirs.fileno())]
             self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, pass_fds=[theirs.fileno()], process_group=0
+                command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], process_group=0
             )
+        self._guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=self._process.pid)
+        self._writer: asyncio.StreamWriter | None = None
         self._settings = settings
         self.is_ready = False
 
@@ -50,6 +54,7 @@ class Child:
         self.is_ready = True
 
     def send(self, value: Any) -> None:
+        assert self._writer
         self._writer.write(dumps(value) + b"\n")
 
     async def receive(self) -> bytes:
@@ -68,14 +73,15 @@ class Child:
 
     def kill(self) -> None:
         """With whatever the node started."""
-        if self._process.returncode is None:
+        if self._guard.returncode is None:  # until then, the group's id cannot be reused
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
 
     def close(self) -> None:
         self.kill()
-        self._writer.close()
-        self._process.communicate()
+        (self._writer or self._socket).close()
+        self._process.wait()
+        self._guard.communicate()
 
 
 class Children:

@@ -18,6 +18,7 @@ from orchestrator.app import App
 from orchestrator.errors import SetupError
 from orchestrator.graph.builder import POOL_NAME
 from orchestrator.settings import Settings
+from orchestrator.store.fuse import arm_fuse
 from orchestrator.store.link import Link
 from orchestrator.store.server_check import check_server
 
@@ -41,6 +42,7 @@ def run_worker(app: App, settings: Settings, pools: Sequence[str], concurrency: 
     check_server(link)
     executor = EventLoopPool.executor = Executor(app, link, pools, concurrency)
     executor.open()
+    arm_fuse(settings.lease)
 
     def on_ready(consumer: Any) -> None:
         gc.freeze()  # what is loaded by now stays, so full collections need not visit it

@@ -42,6 +42,7 @@ class EventLoopPool(BasePool):  # type: ignore[misc]
 
     def register_with_event_loop(self, hub: Any) -> None:
         self._hub = hub
+        self.executor.services.gates.on_held_up = partial(hub.call_soon, self._tell_celery)  # so that it takes more
         self._tell_celery()
 
     @property
@@ -55,7 +56,7 @@ class EventLoopPool(BasePool):  # type: ignore[misc]
         self, target: Any, args: Any, kwargs: Any, callback: CeleryCallback, accept_callback: Any, **options: Any
     ) -> None:
         ticket, request = args[1], args[2]
-        self.executor.admit(ticket)
+        self.executor.admit(ticket, self.intake.asked_as)
         self._delivered.append((request.pop(RECORD_HEADER), callback))
         accept_callback(os.getpid(), time.monotonic())
 

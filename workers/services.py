@@ -1,16 +1,23 @@
 """An attempt's surroundings in a worker, or in one of its child processes."""
 
+import asyncio
 from collections.abc import Callable
 
+from orchestrator.engine.config import Config
 from orchestrator.engine.messages import Assignment
 from orchestrator.engine.records import Event
 from orchestrator.graph.values import Values
+from orchestrator.llm.metering import Permit, Plan
 from orchestrator.runtime.environment import Environment, OpenEnvironment
 from orchestrator.runtime.signals import Superseded
 from orchestrator.settings import Settings
+from orchestrator.store import configs
+from orchestrator.store.gates import Gates
 from orchestrator.store.holdings import Holdings, SharedCache
 from orchestrator.store.link import AsyncLink
 from orchestrator.store.uplink import Uplink
+
+from . import metering
 
 
 class RedisServices(OpenEnvironment):
@@ -27,6 +34,18 @@ class RedisServices(OpenEnvironment):
         self.link = AsyncLink(settings, patient=True)
         self.holdings, self.cache = Holdings(self.link), SharedCache(self.link)
         self.uplink = Uplink(self.link, worker_id, on_reported)
+        self.gates = Gates(self.link, worker_id)
+        self._configs: dict[str, Config] = {}
+        self._loading_config = asyncio.Lock()
+
+    async def reserve(self, assignment: Assignment, plan: Plan) -> Permit:
+        return await metering.reserve(self.gates, assignment, plan, self.publish)
+
+    async def load_config(self, version_id: str) -> Config:
+        async with self._loading_config:
+            if version_id not in self._configs:
+                self._configs[version_id] = (await configs.version(self.link, version_id)).config
+        return self._configs[version_id]
 
     async def confirm(self, assignment: Assignment) -> None:
         if not self._is_trusted() and await self.holdings.holder_of(assignment.ticket) != self._worker_id():

@@ -93,7 +93,10 @@ class Channel(stock.Channel):  # type: ignore[misc]
             raise redis.ConnectionError(str(error)) from error
         self._in_poll = None
         for pool, text, record in taker.intake.deliveries(taken):
-            message = loads(text)
+            try:
+                message = loads(text)
+            except ValueError:  # a damaged copy. Its task is found in Redis and handed back.
+                continue
             message["headers"][RECORD_HEADER] = record
             self.connection._deliver(message, pool)
         taker.start_delivered()

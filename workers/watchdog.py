@@ -12,6 +12,7 @@ from redis.exceptions import RedisError
 from orchestrator.engine.messages import Outcome
 from orchestrator.errors import OrchestratorError
 from orchestrator.runtime.attempt import Attempt, failed, timed_out
+from orchestrator.store.fuse import disarm_fuse
 from orchestrator.store.link import Link
 from orchestrator.store.uplink import report_now
 
@@ -40,7 +41,7 @@ def watch(executor: Executor, link: Link) -> None:
         stalled += _INTERVAL
         if culprit and not blamed and culprit.node.timeout and stalled > culprit.node.timeout:
             blamed = _blame(executor, link, culprit, timed_out(culprit.node))
-        if stalled > link.settings.lease:
+        if stalled > link.settings.lease and not executor.draining:
             if culprit and not blamed:
                 advice = "Await blocking work through asyncio.to_thread, or make the node a plain function."
                 _blame(executor, link, culprit, LoopBlocked(f"It blocked its worker for {stalled:.0f} s. {advice}"))
@@ -55,7 +56,13 @@ def _running_attempt(executor: Executor) -> Attempt | None:
 
 def _blame(executor: Executor, link: Link, attempt: Attempt, error: Exception) -> bool:
     outcome: Outcome = failed(attempt.assignment, attempt.node, error)
-    outcome.journalled = attempt.stopped = True
+    outcome.journalled = attempt.stopped = True  # at once, so that it begins no effect if it does go on
+
+    def cancel() -> None:
+        attempt.stopped = False
+        attempt.stop(outcome)
+
+    executor.loop.call_soon_threadsafe(cancel)
     with suppress(RedisError):
         report_now(link, executor.worker_id, outcome)
         return True
@@ -67,4 +74,5 @@ def _replace_process(executor: Executor, *, known_cause: bool) -> None:
     log.error("The event loop is blocked. Handing back this worker's tasks and starting afresh.")
     if known_cause:
         executor.presence.leave()
+    disarm_fuse()
     os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])

@@ -2,8 +2,11 @@
 
 from typing import Self
 
+from orchestrator.client.batches import Batches
 from orchestrator.client.bridge import blocking, iterating, wrapping
+from orchestrator.client.budgets import Budgets
 from orchestrator.client.client import AsyncClient
+from orchestrator.client.config import Config
 from orchestrator.client.handle import AsyncRun
 
 
@@ -22,6 +25,7 @@ class Run:
     status = blocking(AsyncRun.status)
     info = blocking(AsyncRun.info)
     input = blocking(AsyncRun.input)
+    usage = blocking(AsyncRun.usage)
     why = blocking(AsyncRun.why)
     wait = blocking(AsyncRun.wait)
     result = blocking(AsyncRun.result)
@@ -44,6 +48,8 @@ class Client:
     def __init__(self, url: str | None = None, *, prefix: str | None = None) -> None:
         """With no URL it uses ORCHESTRATOR_REDIS_URL, or else the `dev` cluster of the current folder."""
         self.asynchronous = AsyncClient(url, prefix=prefix)
+        self.budgets, self.config = Budgets(self.asynchronous.budgets), Config(self.asynchronous.config)
+        self.batches = Batches(self.asynchronous.batches)
 
     def __enter__(self) -> Self:
         return self
@@ -60,6 +66,8 @@ class Client:
     delete = blocking(AsyncClient.delete)
     export = blocking(AsyncClient.export)
     import_ = blocking(AsyncClient.import_)
+    usage = blocking(AsyncClient.usage)
+    records = iterating(AsyncClient.records)
     graphs = blocking(AsyncClient.graphs)
     graph = blocking(AsyncClient.graph)
     pools = blocking(AsyncClient.pools)

@@ -1,11 +1,14 @@
 """The async client. The blocking one wraps it."""
 
 import asyncio
-from collections.abc import Iterable
-from datetime import datetime
+from collections.abc import AsyncIterator, Iterable, Sequence
+from datetime import date, datetime
 from typing import Any, Self, Unpack
 
 from orchestrator.client import submitting, threads
+from orchestrator.client.batches import AsyncBatches
+from orchestrator.client.budgets import AsyncBudgets
+from orchestrator.client.config import AsyncConfig
 from orchestrator.client.handle import AsyncRun
 from orchestrator.client.inputs import check_name
 from orchestrator.client.session import Session
@@ -15,7 +18,8 @@ from orchestrator.engine.records import Status
 from orchestrator.errors import InvalidInput, NotFound
 from orchestrator.graph.manifest import Manifest
 from orchestrator.settings import Settings
-from orchestrator.store import deleting, overview
+from orchestrator.store import deleting, overview, spend
+from orchestrator.store.plugin_data import PluginStore
 
 
 class AsyncClient:
@@ -24,6 +28,8 @@ class AsyncClient:
         settings = Settings.load(redis_url=url, prefix=prefix)
         self._settings = settings.model_copy(update={"redis_url": settings.url()})
         self._current: Session | None = None
+        self.budgets, self.config = AsyncBudgets(self.session), AsyncConfig(self.session)
+        self.batches = AsyncBatches(self)
 
     def session(self) -> Session:
         """Connections belong to a loop, and one client may outlive several."""
@@ -103,6 +109,27 @@ class AsyncClient:
     async def import_(self, source: threads.File, *, skip_existing: bool = False) -> list[str]:
         """Adds the threads of an export, and returns their ids. Their unfinished runs go on in this cluster."""
         return await threads.import_(self.session().link, source, skip_existing=skip_existing)
+
+    async def usage(
+        self,
+        by: Sequence[str] = ("user", "graph", "model", "day"),
+        *,
+        since: date = date.min,
+        until: date = date.max,
+        user_id: str | None = None,
+    ) -> list[spend.UsageRow]:
+        """Tokens and cost, grouped by any of user, graph, model, config and day. Days are UTC; both ends count."""
+        labels = [by] if isinstance(by, str) else list(by)
+        for label in set(labels).difference(spend.USAGE_LABELS):
+            raise InvalidInput(f"Usage is grouped by {', '.join(spend.USAGE_LABELS)}; not by {label!r}.")
+        return await spend.read_usage(self.session().link, labels, since, until, {"user": user_id} if user_id else {})
+
+    async def records(
+        self, name: str, *, since: date = date.min, until: date = date.max
+    ) -> AsyncIterator[dict[str, Any]]:
+        """What plugins have kept under this name, such as "billing" or "audit", oldest first."""
+        async for record in PluginStore(self.session().link).records(name, since, until):
+            yield record
 
     async def graphs(self) -> list[Manifest]:
         """Every graph that this cluster has served."""

@@ -1,17 +1,20 @@
 """Says why a run is where it is, and what would move it."""
 
-from collections import Counter
+from collections import defaultdict
 
 from orchestrator.client.session import Session
-from orchestrator.engine.records import ENDED, Status
+from orchestrator.engine.records import ENDED, Status, Task
 from orchestrator.engine.tasks import list_ids, waiting_interrupts
-from orchestrator.store import overview
+from orchestrator.store import overview, waiting
+from orchestrator.store.presence import ProcessInfo
 from orchestrator.store.reading import StoredRun
+
+_MOST_NODES = 10
 
 
 async def why(session: Session, run_id: str) -> str:
     run = await session.reader.run(run_id, with_work=True)
-    return stopped_because(run) or await obstacle(session, run) or _progress(run)
+    return stopped_because(run) or await obstacle(session, run) or await _progress(session, run)
 
 
 def stopped_because(run: StoredRun) -> str | None:
@@ -19,17 +22,13 @@ def stopped_because(run: StoredRun) -> str | None:
     if run.status is Status.SUCCEEDED:
         return "It succeeded."
     if run.status is Status.FAILED:
-        return f"It failed. {run.progress.failure} Fix the cause, then: orchestrator retry {run_id}"
+        return f"It failed. {_sentence(str(run.progress.failure))} Fix the cause, then: orchestrator retry {run_id}"
     if run.status is Status.CANCELLED:
         return f"It was cancelled.{reason} To go on: orchestrator retry {run_id}"
     if run.status is Status.PAUSED and not run.cancelling:
         return f"It is paused.{reason} To go on: orchestrator resume {run_id}"
     if run.status is Status.INTERRUPTED and not run.cancelling:
-        waiting = waiting_interrupts(run.tasks)
-        asked = f" in {waiting[0].node!r}, which asks {waiting[0].value!r:.200}" if len(waiting) == 1 else ""
-        return (
-            f"It waits for an answer to {list_ids(waiting)}{asked}. Give it with: orchestrator resume {run_id} ANSWER"
-        )
+        return _questions(run)
     return None
 
 
@@ -37,34 +36,99 @@ async def obstacle(session: Session, run: StoredRun) -> str | None:
     """Something that will not clear without a person."""
     if run.status in ENDED:
         return None
-    processes = await overview.processes(session.link)
-    if not any(process.role == "coordinator" for process in processes):
+    processes, graph = await overview.processes(session.link), run.spec.graph
+    coordinators = [process for process in processes if process.role == "coordinator"]
+    if not coordinators:
         return "No coordinator is running. Start one: orchestrator coordinator"
+    if not any(graph in process.graphs for process in coordinators) and not run.cancelling:
+        return f"No coordinator serves the graph {graph!r}. Start one with its app: orchestrator coordinator --app APP"
     if run.progress.reason and run.status is Status.RUNNING:
         return run.progress.reason
-    served = {pool for process in processes for pool in process.pools}
-    for task in run.tasks.values():
-        if task.status == "running" and task.pool not in served:
-            return (
-                f"Node {task.node!r} waits in the pool {task.pool!r}, which has no worker. "
-                f"Start one: orchestrator worker --pool {task.pool}"
-            )
+    if (ahead := await _ahead_on_thread(session, run)) and ahead.status not in ENDED and stopped_because(ahead):
+        return (
+            f"Its thread is busy with run {ahead.spec.id}, which is {ahead.status}. "
+            f"Resume or cancel that one; see: orchestrator why {ahead.spec.id}"
+        )
+    needed = {task.pool: task.node for task in run.tasks.values() if task.status in ("running", "waiting")}
+    return next(filter(None, (_unserved(processes, graph, node, pool) for pool, node in needed.items())), None)
+
+
+def _unserved(processes: list[ProcessInfo], graph: str, node: str, pool: str) -> str | None:
+    workers = [process for process in processes if pool in process.pools]
+    waits, start = f"Node {node!r} waits in the pool {pool!r}", f"orchestrator worker --pool {pool}"
+    if not workers:
+        return f"{waits}, which has no worker. Start one: {start}"
+    if not any(graph in worker.graphs for worker in workers):
+        return f"{waits}, where no worker serves the graph {graph!r}. Start one with its app: {start} --app APP"
     return None
 
 
-def _progress(run: StoredRun) -> str:
+def _questions(run: StoredRun) -> str:
+    asking, resume = waiting_interrupts(run.tasks), f"orchestrator resume {run.spec.id}"
+    if asking and all(interrupt.static for interrupt in asking):
+        return f"It waits for a go-ahead at {asking[0].node!r} ({list_ids(asking)}). Give it with: {resume}"
+    if len(asking) == 1:
+        asked = f"in {asking[0].node!r}, which asks {asking[0].value!r:.200}"
+        return f"It waits for an answer to {asking[0].id} {asked}. Give it with: {resume} ANSWER"
+    return f"It waits for an answer to {list_ids(asking)}. Give each with: {resume} ANSWER --id ID"
+
+
+async def _ahead_on_thread(session: Session, run: StoredRun) -> StoredRun | None:
+    if run.status is Status.QUEUED and run.in_turn and run.in_turn != run.spec.id and not run.cancelling:
+        return await session.reader.run(run.in_turn, with_work=True)
+    return None
+
+
+async def _progress(session: Session, run: StoredRun) -> str:
     if run.cancelling:
         return "It is being cancelled."
-    if run.status is Status.QUEUED and run.in_turn not in (None, run.spec.id):
-        return f"Its thread is busy with run {run.in_turn}. It starts when that one has ended."
+    if ahead := await _ahead_on_thread(session, run):
+        return f"Its thread is busy with run {ahead.spec.id}. It starts when that one has ended."
     if run.status is Status.QUEUED:
-        return "It waits to be admitted, behind other runs of the same user and priority."
-    states = Counter(
-        f"{task.node!r} waits because {task.reason}"
-        if task.status == "waiting"
-        else f"{task.node!r} is queued or running in the pool {task.pool!r}"
-        for task in run.tasks.values()
-        if task.status in ("running", "waiting")
+        if (count := await waiting.runs_ahead(session.link, run.spec)) is None:
+            return "It is admitted, and a coordinator is about to start it."
+        return (
+            f"It waits to be admitted, behind {_count(count, 'run')} of the same user and priority. "
+            "ORCHESTRATOR_MAX_ACTIVE_RUNS sets how many are in progress at once."
+        )
+    tasks = list(run.tasks.values())
+    queued = await waiting.queued_tickets(session.link, [task.ticket for task in tasks if task.status == "running"])
+    alike: dict[tuple[str, str, bool], list[Task]] = defaultdict(list)
+    for _, task in sorted(run.tasks.items(), key=lambda item: (item[1].queued_at, len(item[0]), item[0])):
+        if task.status in ("child", "running", "waiting"):
+            alike[task.node, task.status, task.ticket in queued].append(task)
+    parts = [
+        await _standing(session, run, group, group[0].ticket in queued) for group in [*alike.values()][:_MOST_NODES]
+    ]
+    if waiting_interrupts(run.tasks):
+        parts.append(_questions(run))
+    return " ".join(parts) or "It is between two steps."
+
+
+async def _standing(session: Session, run: StoredRun, group: list[Task], is_queued: bool) -> str:
+    task = group[0]
+    name = repr(task.node) + (f" ({len(group)} tasks)" if len(group) > 1 else "")
+    if task.status == "child":
+        return f"It waits for the subgraph {name}."
+    if task.status == "waiting":
+        seconds = await waiting.seconds_until(session.link, run.spec.id, task.ticket)
+        return f"Node {name} waits because {_sentence(task.reason)}" + (
+            f" Its next try is in {seconds:.0f} s." if seconds >= 1 else ""
+        )
+    if not is_queued:
+        return f"Node {name} is running in the pool {task.pool!r}."
+    ahead, in_lane = await waiting.tasks_ahead(session.link, run.spec, task)
+    others = (await overview.pools(session.link, [task.pool]))[task.pool].waiting - in_lane
+    turns = f", taking turns with {_count(others, 'task')} of other users or priorities" if others > 0 else ""
+    return (
+        f"Node {name} is queued in the pool {task.pool!r} behind {_count(ahead, 'task')}{turns}. "
+        f"To go faster, add a worker: orchestrator worker --pool {task.pool}"
     )
-    parts = [f"{state} ({count} tasks)" if count > 1 else state for state, count in states.most_common(10)]
-    return f"Node {'; '.join(parts)}." if parts else "It is between two steps."
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "?", "!")) else f"{text}."

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from orchestrator.client import diagnosis, submitting
+from orchestrator.client.budgets import UNCHANGED, AsyncBudgets
 from orchestrator.client.history import EventReader, positions_back_from
 from orchestrator.client.inputs import check_name, encoded
 from orchestrator.client.session import Session
@@ -22,6 +23,7 @@ from orchestrator.errors import Conflict, InvalidInput, NoResult, WaitTimeout
 from orchestrator.graph.values import loads
 from orchestrator.store import requests
 from orchestrator.store.reading import StoredRun
+from orchestrator.store.spend import Budget
 
 _NO_ANSWER: Any = object()
 
@@ -43,6 +45,10 @@ class AsyncRun:
     async def input(self) -> dict[str, Any] | None:
         """As it was submitted."""
         return loads(await self._session().reader.input(self.id) or b"null")  # type: ignore[no-any-return]
+
+    async def usage(self) -> Budget:
+        """What its model calls have used, and its own limits."""
+        return await AsyncBudgets(self._session).get(run_id=self.id)
 
     async def why(self) -> str:
         """Why the run is where it is, and what would move it."""
@@ -98,12 +104,21 @@ class AsyncRun:
         """Who answered what on this run's thread, and when."""
         return await self._session().reader.answers(self.thread_id)
 
-    async def resume(self, answer: Any = _NO_ANSWER, *, by: str | None = None) -> None:
+    async def resume(
+        self,
+        answer: Any = _NO_ANSWER,
+        *,
+        by: str | None = None,
+        budget_usd: float | None = UNCHANGED,
+        budget_tokens: int | None = UNCHANGED,
+    ) -> None:
         """Gives answers by interrupt id, or the answer to the only interrupt.
 
         With none, it goes on after `pause()`, `interrupt_before` or `interrupt_after`.
         """
         check_name("by", by)
+        if budget_usd is not UNCHANGED or budget_tokens is not UNCHANGED:
+            await AsyncBudgets(self._session).set(run_id=self.id, usd=budget_usd, tokens=budget_tokens, resume=False)
         if answer is not _NO_ANSWER:
             answers = tasks.answers_to(answer, [] if tasks.is_by_id(answer) else await self.interrupts())
         else:
@@ -135,7 +150,9 @@ class AsyncRun:
         encoded("The update", update)
         return await self.state((await session.ask(Edit(self.id, token(), update, expected, as_node))).detail)
 
-    async def fork(self, checkpoint_id: str | None = None, *, update: Any = None) -> "AsyncRun":
+    async def fork(
+        self, checkpoint_id: str | None = None, *, update: Any = None, credentials: Any = None
+    ) -> "AsyncRun":
         """A new run on a new thread, from that checkpoint or the latest. This run and its thread stay as they are."""
         session, thread_id = self._session(), new_thread_id()
         checkpoint_id = checkpoint_id or (await self.info()).checkpoint_id
@@ -144,11 +161,18 @@ class AsyncRun:
         if (await session.reader.root_position(self.thread_id, checkpoint_id)).checkpoint.source == "empty":
             raise InvalidInput("That checkpoint comes before the first input. Submit a new run instead.")
         values = (await session.rules(self.graph)).check_update(update or {})
-        changes = {"base": (self.thread_id, checkpoint_id), "parent_run": self.id, "answers": None, "batch_id": None}
+        changes: dict[str, Any] = {"base": (self.thread_id, checkpoint_id), "parent_run": self.id}
+        changes |= dict.fromkeys(("answers", "continues", "batch_id"))
+        secret = submitting.encoded_credentials(credentials)
         spec = msgspec.structs.replace(
-            self._spec, id=new_run_id(thread_id), thread_id=thread_id, created_at=round(time.time(), 6), **changes
+            self._spec,
+            id=new_run_id(thread_id),
+            thread_id=thread_id,
+            created_at=round(time.time(), 6),
+            has_credentials=secret is not None,
+            **changes,
         )
-        await submitting.store(session, [requests.Submission(spec, encoded("The update", values))])
+        await submitting.store(session, [requests.Submission(spec, encoded("The update", values), credentials=secret)])
         return AsyncRun(self._session, spec)
 
     async def _read(self) -> StoredRun:

@@ -6,15 +6,17 @@ from collections.abc import Iterable
 from typing import Any, TypedDict, get_args
 
 from orchestrator import limits
+from orchestrator.client.budgets import check_budget
 from orchestrator.client.inputs import check_name, encoded, request_digest
 from orchestrator.client.session import Session
 from orchestrator.engine.ids import new_run_id, new_thread_id
-from orchestrator.engine.records import Priority, RunSpec
+from orchestrator.engine.records import ENDED, Priority, RunSpec
 from orchestrator.engine.tasks import answers_to, check_answers, waiting_interrupts
-from orchestrator.errors import InvalidInput, OrchestratorError, suggest
+from orchestrator.errors import Conflict, InvalidInput, NotFound, OrchestratorError, suggest
 from orchestrator.graph.control import Command
 from orchestrator.graph.state import as_json
 from orchestrator.graph.values import Values
+from orchestrator.plugins.webhooks import check_webhook
 from orchestrator.store import requests
 from orchestrator.store.requests import IfBusy, Submission
 
@@ -35,28 +37,47 @@ class SubmitOptions(TypedDict, total=False):
     checkpoint_id: str | None
     """Branches the thread at this checkpoint."""
     batch_id: str | None
+    budget_usd: float | None
+    budget_tokens: int | None
+    """For each run, with its subgraphs. At the limit the run pauses."""
+    credentials: Any
+    """JSON for plugins' `before_run`. It is deleted when the run begins or is refused."""
+    tier: str | None
+    webhook: str | None
 
 
 async def submit(
     session: Session, graph: str, inputs: Iterable[Any], options: SubmitOptions, *, many: bool
 ) -> list[RunSpec]:
     """Every input is checked before any run is stored."""
+    return await store(session, *await prepare(session, graph, inputs, options, many=many))
+
+
+async def prepare(
+    session: Session, graph: str, inputs: Iterable[Any], options: SubmitOptions, *, many: bool
+) -> tuple[list[Submission], IfBusy]:
     _check(graph, options)
     rules, thread_id, key = await session.rules(graph), options.get("thread_id"), options.get("idempotency_key")
     metadata = as_json("metadata", options.get("metadata") or {})
     encoded("metadata", metadata, limits.METADATA_BYTES)
+    check_budget(usd=options.get("budget_usd"), tokens=options.get("budget_tokens"))
+    if (webhook := options.get("webhook")) is not None:
+        check_webhook(webhook, session.link.settings)
+    credentials = encoded_credentials(options.get("credentials"))
     base = await _base(session, thread_id, options.get("checkpoint_id"))
     if_busy, submissions, now = options.get("if_busy", "enqueue"), [], time.time()
+    is_new = not thread_id or (bool(rules.manifest.input_schema["required"]) and await _is_new(session, thread_id))
     for index, given in enumerate(inputs):
-        answers = None
+        continues = answers = resume = None
         if isinstance(given, Command):
-            answers = await _answers(session, thread_id, given)
+            resume = [as_json("The answer", given.resume)]
+            continues, answers = await _answers(session, graph, thread_id, given, may_repeat=bool(key))
             given, if_busy = None, "interrupt"
         try:
             values = (
                 None
                 if given is None and thread_id
-                else rules.check({} if given is None else given, starts_thread=not thread_id)
+                else rules.check({} if given is None else given, starts_thread=is_new and not (thread_id and index))
             )
             data = encoded("The input", values)
         except OrchestratorError as error:
@@ -73,13 +94,19 @@ async def submit(
             metadata=metadata,
             timeout=options.get("timeout"),
             max_concurrency=options.get("max_concurrency"),
+            budget_usd=options.get("budget_usd"),
+            budget_tokens=options.get("budget_tokens"),
+            tier=options.get("tier"),
+            webhook=webhook,
+            has_credentials=credentials is not None,
             base=base,
             answers=answers,
+            continues=continues,
         )
         own_key = key and (f"{key}:{index}" if many else key)
-        digest = request_digest(graph, thread_id, base, values, answers) if key else ""
-        submissions.append(Submission(spec, data, own_key, digest))
-    return await store(session, submissions, if_busy)
+        digest = request_digest(graph, thread_id, base, values, resume) if key else ""
+        submissions.append(Submission(spec, data, own_key, digest, credentials=credentials))
+    return submissions, if_busy
 
 
 async def store(session: Session, submissions: list[Submission], if_busy: IfBusy = "enqueue") -> list[RunSpec]:
@@ -96,11 +123,17 @@ async def store(session: Session, submissions: list[Submission], if_busy: IfBusy
     return [specs[run_id] for run_id in accepted]
 
 
+def encoded_credentials(given: Any) -> str | None:
+    return (
+        None if given is None else encoded("credentials", as_json("credentials", given), limits.METADATA_BYTES).decode()
+    )
+
+
 def _check(graph: str, options: SubmitOptions) -> None:
     for name in options.keys() - SubmitOptions.__optional_keys__:
         raise InvalidInput(f"There is no option {name!r}.{suggest(name, SubmitOptions.__optional_keys__)}")
     check_name("A graph's name", graph)
-    for name in ("thread_id", "user_id", "idempotency_key", "checkpoint_id", "batch_id"):
+    for name in ("thread_id", "user_id", "idempotency_key", "checkpoint_id", "batch_id", "tier"):
         check_name(name, options.get(name))  # type: ignore[arg-type]
     for name, allowed in (("priority", get_args(Priority)), ("if_busy", get_args(IfBusy))):
         if name in options and options.get(name) not in allowed:
@@ -124,12 +157,33 @@ async def _base(session: Session, thread_id: str | None, checkpoint_id: str | No
     return thread_id, checkpoint_id
 
 
-async def _answers(session: Session, thread_id: str | None, command: Command[Any]) -> Values:
-    """A `Command(resume=...)` as the input: a new run takes over from the one that waits."""
+async def _is_new(session: Session, thread_id: str) -> bool:
+    try:
+        await session.reader.thread(thread_id)
+    except NotFound:
+        return True
+    return False
+
+
+async def _answers(
+    session: Session, graph: str, thread_id: str | None, command: Command[Any], *, may_repeat: bool
+) -> tuple[str, Values]:
+    """A `Command(resume=...)` as the input: the run that waits, which a new one takes over from, and the answers."""
     if thread_id is None or command.update is not None or command.goto:
         raise InvalidInput("A Command as the input needs a thread_id, and may hold only `resume`.")
     tip = (await session.reader.thread(thread_id)).get("last")
-    waiting = waiting_interrupts((await session.reader.run(tip, with_work=True)).tasks) if tip else []
-    answers = answers_to(command.resume, waiting)
-    check_answers(answers, waiting)
-    return answers
+    run = await session.reader.run(tip, with_work=True) if tip else None
+    if run and run.spec.graph != graph:
+        raise InvalidInput(f"The thread's latest run is of the graph {run.spec.graph!r}, not {graph!r}.")
+    waiting = waiting_interrupts(run.tasks) if run and run.status not in ENDED else []
+    try:
+        answers = answers_to(command.resume, waiting)
+        check_answers(answers, waiting)
+    except (Conflict, InvalidInput):
+        if may_repeat:  # the store then returns the run with this key, or refuses, since that turn is over
+            async for earlier in session.reader.newest_first({"thread": thread_id}, None):
+                if earlier.spec.continues:
+                    return earlier.spec.continues, {}
+        raise
+    assert tip
+    return tip, answers

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from orchestrator.engine.config import config_number
 from orchestrator.engine.ids import checkpoint_time
 from orchestrator.engine.records import Checkpoint, Failure, Position, Status
 from orchestrator.store.reading import StoredRun
@@ -29,6 +30,7 @@ class RunInfo:
     steps: int
     checkpoint_id: str | None
     graph_version: str
+    config_version: int | None
     error: Failure | None
     reason: str | None
 
@@ -50,6 +52,7 @@ class RunInfo:
             steps=cursor.steps if cursor else 0,
             checkpoint_id=cursor.head if cursor else None,
             graph_version=progress.graph_version,
+            config_version=config_number(progress.config),
             error=progress.failure if run.status is Status.FAILED else None,
             reason=progress.reason,
         )

@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
+from orchestrator.engine.config import Config
 from orchestrator.engine.ledger import Changes
 from orchestrator.engine.messages import Assignment, Cancel, Message, Outcome, Wake
 from orchestrator.engine.records import MOVING, Event
 from orchestrator.engine.run import Run
 from orchestrator.graph.spec import Graph
 from orchestrator.graph.values import Values
+from orchestrator.llm.metering import Permit, Plan, Unmetered
 from orchestrator.runtime.attempt import Attempt
 from orchestrator.runtime.environment import Environment, OpenEnvironment
 
@@ -106,6 +108,12 @@ class Driver(OpenEnvironment):
         for ticket in changes.revoked:
             if ticket in self._attempts:
                 self._attempts[ticket].stop()
+
+    async def reserve(self, assignment: Assignment, plan: Plan) -> Permit:
+        return Unmetered()
+
+    async def load_config(self, version_id: str) -> Config:
+        return Config()
 
     async def confirm(self, assignment: Assignment) -> None:
         return None

@@ -142,6 +142,8 @@ class LocalThread:
         if isinstance(input, Command) or (input is None and self.interrupts()):
             if previous is None or not self.interrupts():
                 raise Conflict("No interrupt is waiting. To answer one in-process, run on graph.thread().")
+            if input is not None and (input.update is not None or input.goto):
+                raise InvalidInput("A Command as the input may hold only `resume`.")
             if input is None:
                 answers = tasks.go_aheads(previous.ledger.status, previous.ledger.tasks)
             else:

@@ -1,5 +1,6 @@
 """Calls user code for many runs, and does not let the slow ones hold up the rest."""
 
+import ctypes
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -23,6 +24,7 @@ class Errand(Generic[Item]):
         self._all_done = threading.Lock()
         self._all_done.acquire()
         self._abandoned = False
+        self._threads: dict[Item, int] = {}
 
     def run(self) -> set[Item]:
         """Returns the items that are still being worked on. `on_late` is called as each of those finishes."""
@@ -35,6 +37,15 @@ class Errand(Generic[Item]):
         with self._lock:
             self._abandoned = True
             return set(self._unfinished)
+
+    def has_finished(self, item: Item) -> bool:
+        return item not in self._unfinished
+
+    def give_up(self, item: Item) -> None:
+        """Ends Python code that loops for ever, and would slow every other run. A blocked call is only left behind."""
+        with self._lock:
+            if thread := self._threads.pop(item, None):
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(SystemExit))
 
     def _spread_out(self) -> bool:
         spread = False
@@ -54,8 +65,11 @@ class Errand(Generic[Item]):
             self._do(item)
 
     def _do(self, item: Item) -> None:
+        self._threads[item] = threading.get_ident()
         self._work(item)
         with self._lock:
+            if self._threads.pop(item, None) is None:
+                raise SystemExit  # ends the thread, which `give_up`'s exception may have yet to reach
             self._unfinished.discard(item)
             late = self._abandoned
             if not self._unfinished:

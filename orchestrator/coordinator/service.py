@@ -11,6 +11,7 @@ from orchestrator.coordinator.decider import Decider
 from orchestrator.coordinator.upkeep import Upkeep
 from orchestrator.settings import Settings
 from orchestrator.store.commit import Commit
+from orchestrator.store.fuse import arm_fuse
 from orchestrator.store.inbox import Batch, Inbox, Stale
 from orchestrator.store.link import RETRY_SECONDS, Link
 from orchestrator.store.presence import Presence
@@ -85,4 +86,5 @@ def run_coordinator(app: App, settings: Settings) -> None:
     coordinator = Coordinator(app, settings)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: setattr(coordinator, "stopping", True))
+    arm_fuse(settings.lease)
     coordinator.run()

@@ -6,7 +6,7 @@ import structlog
 
 from orchestrator.engine.ids import PARTITIONS
 from orchestrator.graph.values import loads
-from orchestrator.store.dispatch import republish_missing
+from orchestrator.store.dispatch import QueueRepair
 from orchestrator.store.link import Link
 
 log = structlog.get_logger()
@@ -16,7 +16,7 @@ _QUEUE_CHECK_INTERVAL = 2.0
 
 class Upkeep:
     def __init__(self, link: Link) -> None:
-        self._link = link
+        self._link, self._queue_repair = link, QueueRepair(link)
         self._due = self._queue_check_due = 0.0
 
     def seconds_left(self) -> float:
@@ -40,9 +40,10 @@ class Upkeep:
     def run(self) -> None:
         now = time.monotonic()
         self._due = now + _INTERVAL
+        self._link.run("close_lost_grants")
         if (milliseconds := self._link.run("fire_timers")) >= 0:
             self.expect_timer(milliseconds / 1000)
         if now >= self._queue_check_due:
-            if republished := republish_missing(self._link):
+            if republished := self._queue_repair.run():
                 log.warning("Messages were missing from a queue and were put back", count=republished)
             self._queue_check_due = time.monotonic() + _QUEUE_CHECK_INTERVAL

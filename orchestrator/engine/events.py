@@ -33,7 +33,7 @@ def expand(seq: int, entry: records.Event, position_at: Callable[[str], records.
     data, about_state = entry.data, entry.type in STATE_EVENTS
     if about_state:
         _, checkpoint, values = position_at(entry.ref)
-        data = values if entry.type == "values" else {node: checkpoint.changes[data].update(values) or None}
+        data = dict(values) if entry.type == "values" else {node: checkpoint.changes[data].update(values) or None}
     elif entry.type.startswith("task_"):
         data = dict(zip(_TASK_DETAILS, msgspec.to_builtins(data), strict=False))
     return Event(

@@ -197,6 +197,8 @@ class Frame:
                 suspect=task.losses >= _LOSSES_BEFORE_SUSPICION,
                 answers=task.answers,
                 handling=task.handling,
+                config=self.ledger.progress.config,
+                data=hooks.data if (hooks := self.ledger.progress.hooks) else {},
             )
         )
         return True
@@ -270,8 +272,7 @@ class Frame:
         self.track.complete_step(finished)
         if self._parent:
             parent, index = self._parent
-            step = self.track.position.checkpoint.step
-            subgraphs.note_writes(parent.graph, self.track, f"{parent._origin}.{index}", step, finished)
+            subgraphs.note_writes(parent.graph, parent._calls[index], self.track, f"{parent._origin}.{index}", finished)
         self.close()
         self._enter_step()
 

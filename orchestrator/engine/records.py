@@ -15,6 +15,8 @@ from orchestrator.graph.reduce import Change
 from orchestrator.graph.values import Json, Values
 
 FORMAT = 1
+BUDGET_SPENT = "The budget"
+"""How the reason of a run starts when the budget of its batch or user has paused it. admission.lua reads it."""
 Priority = Literal["high", "normal", "low"]
 Source = Literal["step", "empty", "input", "edit", "fork"]
 _LONGEST_MESSAGE = 4_000
@@ -185,12 +187,36 @@ class RunSpec(Struct, omit_defaults=True, gc=False):
     metadata: dict[str, Json] = {}
     timeout: float | None = None
     max_concurrency: int | None = None
+    budget_usd: float | None = None
+    budget_tokens: int | None = None
+    tier: str | None = None
+    webhook: str | None = None
+    has_credentials: bool = False
     base: tuple[str, str] | None = None
     """A thread and a checkpoint to start from, in place of this thread's latest."""
     parent_run: str | None = None
     """The run that this one was forked from. Its input is then an edit of the state."""
     answers: dict[str, Json] | None = None
     """Set when it continues the thread's previous run by answering its interrupts."""
+    continues: str | None = None
+    """That previous run. The submit is refused unless it still holds the thread; this run then takes its turn."""
+
+
+class HookState(Struct, omit_defaults=True):
+    """Where the plugins of one run stand."""
+
+    passed: bool = False
+    data: dict[str, Json] = {}
+    active: list[str] | None = None
+    """The plugins whose conditions this run met."""
+    seen: dict[str, list[int]] = {}
+    """For each plugin: the last event that it is done with, and its failures at the next."""
+    due: bool = False
+    ticket: str = ""
+    node: str = ""
+    pool: str = ""
+    losses: int = 0
+    crashes: int = 0
 
 
 class Progress(Struct, omit_defaults=True, gc=False):
@@ -205,6 +231,9 @@ class Progress(Struct, omit_defaults=True, gc=False):
     reason: str | None = None
     """Why it was paused or cancelled, or cannot go on with the code that is deployed."""
     output_fields: list[str] | None = None
+    config: str = ""
+    """The id of its version of the live configuration."""
+    hooks: HookState | None = None
 
 
 class Event(Struct, array_like=True, omit_defaults=True, gc=False):

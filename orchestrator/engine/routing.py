@@ -99,14 +99,15 @@ def plan(graph: Graph, checkpoint: Checkpoint, before: Checkpoint, calls: list[C
             deferred.add(call.node)
         elif not call.routed or call.node not in named:
             named[call.node] = call
-    if deferred and not named and not sends:
+    if deferred and not named:  # as in LangGraph, Sends do not hold a deferred node back
         named, deferred = {name: Call(name) for name in deferred}, set()
     checkpoint.next = [named[name] for name in sorted(named)] + sends
     checkpoint.deferred = sorted(deferred)
+    starting = {call.node for call in checkpoint.next} if graph.joins else ()
     for join in graph.joins:
         if join.target in named and set(checkpoint.joins.get(join.key, ())) >= set(join.sources):
             del checkpoint.joins[join.key]
-        if any(call.node == join.target for call in checkpoint.next):
+        if join.target in starting and len(join.sources) > 1:  # only these can be left half satisfied
             checkpoint.joins[join.target] = []
 
 

@@ -7,9 +7,12 @@ It needs only the ledger, so it can be put off, or repeated by another process.
 import time
 from dataclasses import dataclass, field
 
+import msgspec
+
 from orchestrator.engine import tasks
 from orchestrator.engine.fit import Misfit, check_fit
 from orchestrator.engine.frame import Frame, Standing, as_failure, name_calls
+from orchestrator.engine.hooks import HOOKS_TIMER, Hooks
 from orchestrator.engine.ledger import ADVANCE_TIMER, DEADLINE_TIMER, Ledger
 from orchestrator.engine.messages import Cancel, Edit, Message, Outcome, Pause, Reply, Request, Resume, Start, Wake
 from orchestrator.engine.records import ENDED, Answer, Cursor, Failure, Position, Status, Task
@@ -33,6 +36,7 @@ class Opening:
     cursor: Cursor | None = None
     tasks: dict[str, Task] = field(default_factory=dict)
     """What the previous run left pending."""
+    config: str = ""
 
 
 class Run:
@@ -40,6 +44,8 @@ class Run:
         self.ledger = ledger
         self.earlier_answers: dict[str, Answer] = {}
         """The stored answers to the interrupts that the next messages name."""
+        self.hooks: Hooks | None = None
+        """Set by a coordinator, if the run has plugins or a webhook."""
         self._opening, self._superseded = opening, superseded
         self._root: Frame | None = None
         self._frames: dict[str, Frame] = {}
@@ -50,7 +56,13 @@ class Run:
         return self.ledger.status is Status.RUNNING or bool(self._edits)
 
     def receive(self, message: Message) -> None:
-        if isinstance(message, Outcome):
+        if self.hooks and isinstance(message, Outcome) and self.hooks.owns(message):
+            if refusal := self.hooks.record(message):
+                self.fail(refusal)
+        elif isinstance(message, Wake) and message.timer == HOOKS_TIMER:
+            if self.hooks:
+                self.hooks.wake()
+        elif isinstance(message, Outcome):
             self._stir(task_id := tasks.record(self.ledger, message))
             if task_id and message.kind == "paused":
                 self._pause(message.reason)
@@ -75,6 +87,8 @@ class Run:
         try:
             if graph is None:
                 raise Misfit(f"its coordinator does not serve the graph {ledger.spec.graph!r}")
+            if self.hooks and ledger.progress.cursor is None and not self.hooks.let_begin():
+                return
             root = self._root or self._open(graph)
             standing = root.advance()
         except Misfit as misfit:
@@ -123,6 +137,8 @@ class Run:
         tasks.withdraw_all(self.ledger)
         if self.ledger.spec.timeout:
             self.ledger.changes.timers[DEADLINE_TIMER] = None
+        if status is Status.FAILED:
+            self.ledger.log("error", msgspec.to_builtins(self.ledger.progress.failure))
         self.ledger.set_status(status, reason)
         self.ledger.progress.admitted = False
         self._root = None
@@ -218,6 +234,7 @@ class Run:
     def _begin(self, graph: Graph) -> None:
         ledger, opening, spec = self.ledger, self._opening, self.ledger.spec
         assert opening
+        ledger.progress.config = opening.config
         track = Track.empty(ledger, graph)
         if opening.cursor:
             track.position = ledger.positions[opening.cursor.head]
@@ -229,7 +246,8 @@ class Run:
             track.revise(opening.input or {}, fork=True)
         elif opening.input is None and opening.cursor:
             check_fit(graph, ledger, opening.cursor)
-            track.cursor = opening.cursor
+            pending = {call.node: 1 for call in track.position.checkpoint.next}  # loop guards count per run
+            track.cursor.steps, track.cursor.visits = min(1, len(pending)), pending
             ledger.tasks.update(opening.tasks)
             ledger.index_tasks()
             ledger.changes.took_over = opening.previous_run

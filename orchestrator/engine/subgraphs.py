@@ -30,26 +30,35 @@ def enter(parent: Track, graph: Graph, path: str, call: Call) -> Track:
     return child
 
 
-def note_writes(parent: Graph, child: Track, task_id: str, step: int, finished: list[Finished]) -> None:
-    """Keeps what a step wrote to the parent's fields. A reducer there needs each write, other fields only the last."""
+def note_writes(parent: Graph, call: Call, child: Track, task_id: str, finished: list[Finished]) -> None:
+    """Keeps what a step wrote to the parent's fields.
+
+    A reducer there needs each write to a field that the child was given, or it would count the given part twice.
+    Of any other field it needs the last value: what the child did to build that must not touch the parent's own.
+    """
     output, for_reducers = child.graph.fields.output, []
+    taken = child.graph.fields.input
+    given = call.arg if call.form != "state" else parent.fields if taken.is_open else taken.fields
     for task in finished:
         for write in task.result.writes:
             if write.field not in parent.fields or not (output.is_open or write.field in output.fields):
                 continue
-            if parent.fields[write.field].reducer:
+            if write.field in given and parent.fields[write.field].reducer:
                 for_reducers.append(write)
             elif write.field not in child.cursor.written:
                 child.cursor.written.append(write.field)
     if for_reducers:
-        child.ledger.save(_note_id(task_id, step), Task("done", result=Result(for_reducers)))
+        child.ledger.save(_note_id(task_id, child.position.checkpoint.step), Task("done", result=Result(for_reducers)))
 
 
 def hand_back(parent: Graph, child: Track, task_id: str) -> Result:
     inner, values = child.graph.fields, child.position.values
     by_field: dict[str, list[Write]] = {}
     for name in child.cursor.written:
-        by_field[name] = [Write(name, values[name]) if name in values else Write(name, None, "unset")]
+        if name in values:
+            by_field[name] = [Write(name, values[name])]
+        elif not parent.fields[name].reducer:
+            by_field[name] = [Write(name, None, "unset")]
     for note in note_ids(child, task_id):
         for write in (child.ledger.tasks[note].result or Result()).writes:
             if not inner[write.field].reducer and write.mode != "append":

@@ -86,6 +86,8 @@ def withdraw_all(ledger: Ledger) -> None:
 def reopen_all(ledger: Ledger) -> None:
     for task_id, task in ledger.tasks.items():
         if task.status == "failed":
+            while task.answers and task.answers[-1].expired:  # or a retry could only expire again
+                task.answers.pop()
             task.status, task.failures, task.losses = "child" if task.child else "ready", 0, 0
         elif task.interrupt:
             _arm_expiry(ledger, task.interrupt)
@@ -120,6 +122,9 @@ def answers_to(given: Any, waiting: Collection[Interrupt]) -> dict[str, Json]:
         return dict(given)
     if not waiting:
         raise Conflict("No interrupt is waiting for an answer.")
+    if isinstance(given, dict) and any(interrupt.id in given for interrupt in waiting):
+        stray = next(key for key in given if not is_interrupt_id(key))
+        raise InvalidInput(f"{stray!r:.80} is not an interrupt's id. Waiting: {list_ids(waiting)}.")
     if len(waiting) > 1:
         raise InvalidInput(f"Several interrupts are waiting, so answer by id: {list_ids(waiting)}.")
     return {interrupt.id: given for interrupt in waiting}

@@ -53,6 +53,9 @@ class GraphBuilder:
         if not POOL_NAME.fullmatch(pool):
             raise GraphError(f"Node {name!r}: a pool's name has only letters, digits, - and _, unlike {pool!r}.")
         require_positive(f"Node {name!r}", timeout=timeout, max_concurrency=max_concurrency)
+        policies = tuple(retry_policy) if isinstance(retry_policy, list | tuple) else (retry_policy,)
+        if retry_policy is not None and not all(isinstance(policy, RetryPolicy) for policy in policies):
+            raise GraphError(f"Node {name!r}: retry_policy takes orchestrator.RetryPolicy, not {retry_policy!r:.80}.")
         subgraph = action if isinstance(action, Graph) else None
         if subgraph and (timeout or retry_policy):
             raise GraphError(f"Node {name!r} is a subgraph. Give timeout and retry_policy to the nodes inside it.")
@@ -75,7 +78,7 @@ class GraphBuilder:
                 else None,
                 pool=pool,
                 model=model,
-                retry_policies=(retry_policy,) if isinstance(retry_policy, RetryPolicy) else tuple(retry_policy or ()),
+                retry_policies=tuple(policy for policy in policies if isinstance(policy, RetryPolicy)),
                 timeout=timeout,
                 on_error=on_error,
                 defer=defer,
@@ -88,6 +91,8 @@ class GraphBuilder:
         """With several starts this is a join: `end` runs once all of them have."""
         if not isinstance(end, str):
             raise GraphError(f"An edge from {start!r} ends at one node's name. Call add_edge once for each.")
+        if not start:
+            raise GraphError(f"The edge to {end!r} starts at no node.")
         if isinstance(start, str):
             self._edges.setdefault(start, []).append(end)
         elif (join := Join(tuple(dict.fromkeys(start)), end)) not in self._joins:
@@ -135,7 +140,7 @@ class GraphBuilder:
         if START not in self._edges and START not in self._routers:
             example = next(iter(nodes), "first")
             raise GraphError(f"{title} has no entry point. Add one with add_edge(START, {example!r}).")
-        before, after = (list(nodes) if names == "*" else names for names in (before, after))
+        before, after = (_listed(names, nodes) for names in (before, after))
         mentions = [*self._mentions(), *((f"the interrupt at {node!r}", node, None) for node in (*before, *after))]
         for where, mentioned, special in mentions:
             if mentioned not in nodes and mentioned != special:
@@ -176,6 +181,12 @@ def require_positive(where: str, **numbers: float | None) -> None:
     for name, number in numbers.items():
         if number is not None and not (isinstance(number, int | float) and number > 0):
             raise GraphError(f"{where}: {name} must be a number above 0, not {number!r}.")
+
+
+def _listed(names: Sequence[str] | None, nodes: Mapping[str, Node]) -> Sequence[str]:
+    if isinstance(names, str):
+        return list(nodes) if names == "*" else [names]
+    return names or ()
 
 
 def _name_of(action: Action) -> str:

@@ -59,12 +59,12 @@ class RetryPolicy:
 
     def delay(self, error: BaseException, failures: int) -> float | None:
         """Seconds until the next attempt after this many failures, or None if there is to be none."""
-        if failures >= self.max_attempts or not self._covers(error):
+        if failures >= self.max_attempts or not self.covers(error):
             return None
         seconds = min(self.max_interval, self.initial_interval * self.backoff_factor ** min(failures - 1, 64))
         return seconds * (1 + random.random() / 4) if self.jitter else seconds
 
-    def _covers(self, error: BaseException) -> bool:
+    def covers(self, error: BaseException) -> bool:
         if isinstance(self.retry_on, type):
             return isinstance(error, self.retry_on)
         if isinstance(self.retry_on, Sequence):

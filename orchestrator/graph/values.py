@@ -91,7 +91,14 @@ def _checked_text(text: str) -> str:
 
 
 def _message_fields(message: Any) -> dict[str, Any]:
-    return {name: value for name, value in message if name in ("content", "type") or value not in (None, {}, [])}
+    """Without those that are empty by default and still are."""
+    declared = type(message).model_fields
+
+    def is_blank(name: str, value: Any) -> bool:
+        is_empty = value is None or (type(value) in (dict, list) and not value)
+        return is_empty and name in declared and value == declared[name].get_default(call_default_factory=True)
+
+    return {name: value for name, value in message if not is_blank(name, value)}
 
 
 def is_langchain_message(kind: Any) -> bool:

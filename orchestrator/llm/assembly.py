@@ -2,7 +2,8 @@
 
 import json
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any
 
 from orchestrator.llm.failures import ModelUnavailable
@@ -80,6 +81,8 @@ class _Choice:
 
 class Assembly:
     """The base class takes a reply that comes in one piece, as embeddings do."""
+
+    headers: Mapping[str, str] = MappingProxyType({})
 
     def __init__(self) -> None:
         self.fields: dict[str, Any] = {}

@@ -6,14 +6,15 @@ import json
 import random
 import time
 import uuid
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from orchestrator.errors import InvalidInput
 from orchestrator.llm.assembly import Assembly, ChatAssembly
 from orchestrator.llm.failures import ContextOverflow, ModelError, ModelUnavailable
 from orchestrator.llm.host import Host, JournalEntry
+from orchestrator.llm.metering import Bill, Permit, Pressure, pressure_in
 from orchestrator.llm.model import Model
 from orchestrator.llm.models import Endpoint, Models
 from orchestrator.llm.usage import Usage, cost_usd, estimate_prompt, reported_usage
@@ -93,18 +94,21 @@ class Calls:
         chain = self._models.chain(first, "fallback") if path == CHAT else [first]
         failures: list[ModelUnavailable] = []
         for position, model in enumerate(chain):
-            endpoint = self._models.endpoint(model)
+            endpoint, is_last = self._models.endpoint(model), model is chain[-1]
             try:
                 if position == 0:
-                    return await self._with_retries(endpoint, path, body, key), True
-                return await self._with_retries(endpoint, path, body_for(model), f"{key}-{position}"), False
+                    return await self._with_retries(endpoint, path, body, key, is_last), True
+                return await self._with_retries(endpoint, path, body_for(model), f"{key}-{position}", is_last), False
             except ModelUnavailable as failure:
                 failures.append(failure)
         advice = "Check the provider and the base URL, or give the Model a fallback."
         raise ModelUnavailable(" ".join([*map(str, failures), advice]), status=failures[-1].status)
 
-    async def _with_retries(self, endpoint: Endpoint, path: str, body: dict[str, Any], key: str) -> dict[str, Any]:
-        model, tries = endpoint.model, 0
+    async def _with_retries(
+        self, endpoint: Endpoint, path: str, body: dict[str, Any], key: str, is_last: bool
+    ) -> dict[str, Any]:
+        """A rate limit is no failure, so with no fallback left it is outwaited and uses up no try."""
+        model, tries, refusals, patient_until = endpoint.model, 0, 0, None
         if model.context_window and (size := estimate_prompt(body)) > model.context_window:
             raise ContextOverflow(
                 f"{endpoint} reads {model.context_window:,} tokens, and the prompt has about {size:,}. "
@@ -115,18 +119,19 @@ class Calls:
             usage = {"stream_options": {"include_usage": True}} if model.stream_usage else {}
             body = {**body, "stream": True, **usage}
         while True:
-            tries += 1
             try:
                 return await self._send(endpoint, path, body, key)
             except ModelUnavailable as failure:
-                hint = failure.retry_after or 0
-                if hint > LONGEST_HINT:
-                    raise ModelUnavailable(
-                        f"{failure} It asks for {hint:.0f} s of rest.", status=failure.status
-                    ) from None
+                hint, outwait = failure.retry_after or 0, failure.status == 429 and is_last
+                tries, refusals = tries + (not outwait), refusals + outwait
+                if outwait:
+                    patient_until = patient_until or time.monotonic() + model.rate_limit_wait
+                if hint >= (patient_until - time.monotonic() if outwait and patient_until else LONGEST_HINT):
+                    rest = f"It asks for {hint:.0f} s of rest." if hint else f"Tries: {tries + refusals}."
+                    raise ModelUnavailable(f"{failure} {rest}", status=failure.status) from None
                 if tries > model.max_retries:
                     raise ModelUnavailable(f"{failure} Tries: {tries}.", status=failure.status) from None
-            backoff = min(model.retry_delay * 2 ** min(tries - 1, 30), LONGEST_BACKOFF)
+            backoff = min(model.retry_delay * 2 ** min(tries + refusals - 1, 30), LONGEST_BACKOFF)
             with self._host.untimed():
                 await asyncio.sleep(hint + backoff * random.uniform(0 if hint else 0.5, 1))
 
@@ -135,6 +140,7 @@ class Calls:
         connection = await self._models.connection()
         from orchestrator.llm.connection import NoAnswerInTime
 
+        permit, body = await self._reserve(endpoint, path, body)
         publish, message_id, spoke = self._host.publish, _new_id("msg"), False
 
         def on_text(text: str) -> None:
@@ -145,26 +151,29 @@ class Calls:
         assembly = ChatAssembly(on_text) if path == CHAT else Assembly()
         started = time.monotonic()
 
-        def settle(response: dict[str, Any], error: str | None) -> dict[str, Any]:
+        def settle(response: dict[str, Any], error: str | None) -> tuple[dict[str, Any], Awaitable[object]]:
             usage = reported_usage(assembly.fields.get("usage"))
             if usage is None and (assembly.fields or response):
                 usage = Usage(estimate_prompt(body), assembly.output_estimate(), estimated=True)
+            cost = cost_usd(endpoint, usage) if usage else None
+            pressure = pressure_in(assembly.headers, usage.total_tokens if usage else 0)
+            settled = permit.settle(Bill(True, usage, cost, pressure))
             bill = {
                 "model": endpoint.model.name,
                 "usage": asdict(usage) if usage else None,
-                "cost_usd": cost_usd(endpoint, usage) if usage else None,
+                "cost_usd": cost,
             }
             choice = response["choices"][0] if path == CHAT and response else {}
             calls = choice.get("message", {}).get("tool_calls", ())
             details = {
-                "call_id": _new_id("call"),
+                "call_id": permit.call_id,
                 "latency": round(time.monotonic() - started, 4),
                 "tool_calls": [call.get(call["type"], {}).get("name") for call in calls],
                 "finish_reason": choice.get("finish_reason"),
                 "error": error,
             }
             publish("model_reply", bill | details, message_id)
-            return bill
+            return bill, settled
 
         try:
             await connection.exchange(endpoint, path, body, key, assembly)
@@ -174,8 +183,26 @@ class Calls:
                 publish("retract", message_id, message_id)
             if spoke or assembly.fields or isinstance(error, NoAnswerInTime | asyncio.CancelledError):
                 settle({}, str(error) if isinstance(error, ModelError) else type(error).__name__)
+            elif isinstance(error, ModelUnavailable) and error.status == 429:
+                rest = min(error.retry_after or endpoint.model.retry_delay, LONGEST_HINT)
+                permit.settle(Bill(pressure=Pressure(refused=True, rest=rest)))
+            else:
+                permit.settle(Bill())
             raise
-        return {**settle(response, None), "response": {**response, "id": message_id}}
+        bill, settled = settle(response, None)
+        await settled
+        return {**bill, "response": {**response, "id": message_id}}
+
+    async def _reserve(self, endpoint: Endpoint, path: str, body: dict[str, Any]) -> tuple[Permit, dict[str, Any]]:
+        """The permit, and the body with an output cap if a budget needs one."""
+        model = endpoint.model
+        own_cap = body.get("max_completion_tokens") or body.get("max_tokens")
+        cap = int(own_cap or model.budget_max_tokens) * int(body.get("n") or 1) if path == CHAT else 0
+        plan = replace(self._models.plan(endpoint), prompt_tokens=estimate_prompt(body), output_cap=cap)
+        permit = await self._host.reserve(plan)
+        if permit.budgeted and cap and not own_cap:
+            body = {**body, self._models.max_tokens_param(model): model.budget_max_tokens}
+        return permit, body
 
 
 def addressed(body: dict[str, Any], model: Model) -> dict[str, Any]:

@@ -5,7 +5,6 @@ import struct
 from collections.abc import Callable, Coroutine, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
-from urllib.parse import urlsplit
 
 from orchestrator.errors import InvalidInput
 from orchestrator.llm.calls import CHAT, EMBEDDINGS, Calls, Outcome, addressed
@@ -99,9 +98,7 @@ class LLM:
     def _body(self, model: Model, fields: dict[str, Any], output: Output | None) -> dict[str, Any]:
         body = {**model.params, **fields, "model": model.name}
         if "max_tokens" in body:
-            host = urlsplit(self._models.base_url(model)).hostname or ""
-            usual = "max_completion_tokens" if host.endswith((".openai.com", ".azure.com")) else "max_tokens"
-            body[model.max_tokens_param or usual] = body.pop("max_tokens")
+            body[self._models.max_tokens_param(model)] = body.pop("max_tokens")
         return output.ask(model, body) if output else body
 
     def _reply(self, outcomes: list[Outcome]) -> Reply:

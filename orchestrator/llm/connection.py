@@ -63,6 +63,7 @@ class Connection:
                 response = await self._client.post(
                     endpoint.url(path), body=body, cast_to=httpx2.Response, options=options, stream=True
                 )
+                into.headers = response.headers
                 try:
                     await _read(endpoint, response, into, deadline)
                 finally:

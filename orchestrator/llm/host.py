@@ -4,6 +4,8 @@ from collections.abc import Coroutine
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
+from orchestrator.llm.metering import Permit, Plan
+
 T = TypeVar("T")
 
 
@@ -50,6 +52,9 @@ class Host(Protocol):
 
         Neighbouring `token` events of one message whose data is text are joined while they wait to be sent.
         """
+
+    async def reserve(self, plan: Plan) -> Permit:
+        """Waits, untimed, until limits and budgets allow the request."""
 
     def untimed(self) -> AbstractContextManager[None]:
         """Time spent inside does not count towards the node's timeout."""

@@ -53,6 +53,17 @@ class Model:
     escalate_to: "str | Model | None" = None
     """Takes a call when this model's reply is invalid or not accepted."""
 
+    rpm: float | None = None
+    tpm: float | None = None
+    concurrency: int | None = None
+    """Requests and tokens per minute, and calls at once, for the whole cluster."""
+
+    budget_max_tokens: int = 4096
+    """The `max_tokens` of a call that is under a budget and sets none, so that its worst case is known."""
+
+    rate_limit_wait: float = 3600
+    """For how long a call outwaits refusals with status 429, if there is no fallback."""
+
     cache_seconds: float = 0
     """How long the same request of the same user is answered from the cache."""
 
@@ -94,6 +105,9 @@ class Model:
             return "give price as Price(input=, output=), in dollars per million tokens"
         if min(self.max_retries, self.retry_delay, self.cache_seconds) < 0:
             return "max_retries, retry_delay and cache_seconds cannot be negative"
+        for name in ("rpm", "tpm", "concurrency", "budget_max_tokens"):
+            if (limit := getattr(self, name)) is not None and not (type(limit) in (int, float) and 0 < limit < 1e15):
+                return f"{name} must be a number above zero"
         if min(self.timeout, self.stall_timeout) <= 0:
             return "timeout and stall_timeout must be above zero"
         if self.max_tokens_param not in (None, "max_tokens", "max_completion_tokens"):

@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING
-from urllib.parse import parse_qsl
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl, urlsplit
 
 from orchestrator.errors import SetupError, suggest
 from orchestrator.llm.failures import KeyRefused
+from orchestrator.llm.metering import Plan
 from orchestrator.llm.model import Model, public_url, url_problem
+from orchestrator.llm.usage import Usage, cost_usd
 
 if TYPE_CHECKING:
     from orchestrator.llm.connection import Connection
@@ -53,6 +55,7 @@ class Models:
                 raise SetupError(f"models[{name!r}] must be a Model, not a {type(model).__name__}.")
         self.declared = dict(declared)
         self._connection: Connection | None = None
+        self._plans: dict[object, Plan] = {}
         self._opening = asyncio.Lock()
 
     @cached_property
@@ -83,6 +86,35 @@ class Models:
 
     def base_url(self, model: Model) -> str:
         return model.base_url or self._default_url()
+
+    def max_tokens_param(self, model: Model) -> str:
+        host = urlsplit(self.base_url(model)).hostname or ""
+        usual = "max_completion_tokens" if host.endswith((".openai.com", ".azure.com")) else "max_tokens"
+        return model.max_tokens_param or usual
+
+    def plan(self, endpoint: Endpoint) -> Plan:
+        """Limits belong to the provider's model, under whichever of our names it is called."""
+        model, url = endpoint.model, public_url(endpoint.base_url)
+        key = model.name, url, model.price, model.provider, model.rpm, model.tpm, model.concurrency
+        if key not in self._plans:
+            same = [
+                model,
+                *(
+                    other
+                    for other in self.declared.values()
+                    if other.name == model.name and public_url(self.base_url(other)) == url
+                ),
+            ]
+            limits: dict[str, Any] = {
+                name: min(filter(None, (getattr(other, name) for other in same)), default=None)
+                for name in ("rpm", "tpm", "concurrency")
+            }
+            read, write = cost_usd(endpoint, Usage(1000, 0)), cost_usd(endpoint, Usage(0, 1000))
+            prices = None if read is None or write is None else (read / 1000, write / 1000)
+            self._plans[key] = Plan(
+                f"model:{model.name}@{url}", f"the model {model.name!r}", **limits, model=model.name, prices=prices
+            )
+        return self._plans[key]
 
     def _default_url(self) -> str:
         return self._variable("OPENAI_BASE_URL") or OPENAI_URL

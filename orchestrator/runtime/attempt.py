@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from orchestrator import limits
+from orchestrator.engine.config import Config
 from orchestrator.engine.ledger import now_ms
 from orchestrator.engine.messages import Assignment, Outcome
 from orchestrator.engine.records import Event, Failure
@@ -17,12 +18,13 @@ from orchestrator.errors import NodeTimeout
 from orchestrator.graph.spec import Graph, Node
 from orchestrator.graph.values import dumps
 from orchestrator.llm.host import Cache
+from orchestrator.llm.metering import Bill, Permit, Plan
 from orchestrator.logs import TASK_FIELDS
 from orchestrator.runtime.context import CURRENT, Context
 from orchestrator.runtime.journal import Entry, Journal
 from orchestrator.runtime.node_io import NodeInput
 from orchestrator.runtime.services import Services
-from orchestrator.runtime.signals import Interrupted, Parked, PauseRun, Superseded
+from orchestrator.runtime.signals import Interrupted, PauseRun, Superseded
 from orchestrator.runtime.threads import in_thread
 
 T = TypeVar("T")
@@ -31,6 +33,8 @@ _UNWIND_SECONDS = 0.5  # for a stopped node's `finally` blocks, which report wha
 
 class Attempt:
     """Also the `Host` of its model client."""
+
+    config = Config()
 
     def __init__(self, assignment: Assignment, root: Graph, services: Services) -> None:
         self.assignment, self.services = assignment, services
@@ -71,7 +75,13 @@ class Attempt:
         context = Context(self)
         CURRENT.set(context)
         TASK_FIELDS.set((assignment.run.id, assignment.node, assignment.attempt))
+        places: list[Permit] = []
         try:
+            if self.services.caps and assignment.step:  # hooks have no step, and no cap
+                for plan in self.services.caps.plans(assignment):
+                    places.append(await self.reserve(plan))
+            if assignment.config:
+                self.config = await self.services.load_config(assignment.config)
             await self.services.confirm(assignment)
             values = assignment.state
             if values is None and assignment.call.form == "state":
@@ -82,6 +92,8 @@ class Attempt:
             outcome = Outcome(assignment.ticket, "done", result=result)
         except BaseException as error:  # one sys.exit() would otherwise end the loop for everyone
             outcome = self._outcome_of(error)
+        for place in places:
+            place.settle(Bill())
         self._finish(outcome)
 
     async def _call(self, state: Any, context: Context) -> Any:
@@ -96,14 +108,12 @@ class Attempt:
 
     def _outcome_of(self, error: BaseException) -> Outcome:
         ticket = self.assignment.ticket
-        if isinstance(error, BaseExceptionGroup) and (signals := error.subgroup((Interrupted, Parked, PauseRun))):
+        if isinstance(error, BaseExceptionGroup) and (signals := error.subgroup((Interrupted, PauseRun))):
             return self._outcome_of(signals.exceptions[0])
         if isinstance(error, Superseded):
             return Outcome(ticket, "released")
         if isinstance(error, Interrupted):
             return Outcome(ticket, "interrupted", interrupt=error.interrupt, answers_used=error.answers_used)
-        if isinstance(error, Parked):
-            return Outcome(ticket, "parked", delay=error.delay, reason=error.reason)
         if isinstance(error, PauseRun):
             return Outcome(ticket, "paused", reason=error.reason)
         self.error = self.error or error
@@ -158,6 +168,14 @@ class Attempt:
         else:
             self._loop.call_soon_threadsafe(self.services.publish, assignment, event)
 
+    async def reserve(self, plan: Plan) -> Permit:
+        with self.untimed():
+            permit = await self.services.reserve(self.assignment, plan)
+        if self.stopped:  # a plain function's call outlives its attempt
+            permit.settle(Bill())
+            raise Superseded
+        return permit
+
     @contextmanager
     def untimed(self) -> Iterator[None]:
         if self._timer and not self._untimed_depth:
@@ -180,8 +198,8 @@ class Attempt:
 def failed(assignment: Assignment, node: Node, error: BaseException) -> Outcome:
     """The retry is decided here, where the exception itself is at hand."""
     try:
-        delays = (policy.delay(error, assignment.failures + 1) for policy in node.retry_policies)
-        delay = next((delay for delay in delays if delay is not None), None)
+        policy = next((policy for policy in node.retry_policies if policy.covers(error)), None)
+        delay = policy.delay(error, assignment.failures + 1) if policy else None
     except Exception as predicate_error:
         error, delay = predicate_error, None
     return Outcome(

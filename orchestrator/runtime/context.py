@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from orchestrator import limits
+from orchestrator.engine.config import AgentConfig
 from orchestrator.engine.records import Failure
 from orchestrator.errors import InvalidUpdate
 from orchestrator.graph.signatures import parameter_names, result_codec
@@ -43,6 +44,15 @@ class Context:
     def metadata(self) -> dict[str, Any]:
         return stored("metadata", self._assignment.run.metadata)  # type: ignore[no-any-return]
 
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        """A private copy of what plugins passed on in `before_run`."""
+        return stored("data", self._assignment.data)  # type: ignore[no-any-return]
+
+    def config(self, name: str | None = None) -> AgentConfig:
+        """What the run's version of the live configuration says for this agent or, by default, the run's graph."""
+        return self._attempt.config.for_agent(name or self._assignment.run.graph)
+
     @property
     def task_id(self) -> str:
         """The same on every attempt. A fork gives its tasks new ids."""
@@ -78,11 +88,11 @@ class Context:
 
     @cached_property
     def llm(self) -> LLM:
-        return LLM(self._attempt.services.models, self._attempt, self._attempt.node.model)
+        return LLM(self._attempt.services.models, self._attempt, self._attempt.node.model or self.config().model)
 
     def emit(self, value: Any, *, type: str = "custom") -> None:
         """Adds a JSON value to the run's events."""
-        if type in ("values", "updates", "status", "interrupt", "answer") or type.startswith("task_"):
+        if type in ("values", "updates", "status", "interrupt", "answer", "error", "usage") or type.startswith("task_"):
             raise InvalidUpdate(f"Events of type {type!r} come only from the engine. Choose another type.")
         data = stored("The emitted value", value)
         limits.check_size("The emitted value", len(dumps(data)), limits.UPDATE_BYTES)

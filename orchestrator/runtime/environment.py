@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from orchestrator.llm import Model, Models
+from orchestrator.runtime.caps import Caps
 from orchestrator.runtime.clock import LoopClock
 
 
@@ -15,6 +16,7 @@ from orchestrator.runtime.clock import LoopClock
 class Environment:
     models: Mapping[str, Model] = field(default_factory=dict)
     lifespan: Callable[[], Any] | None = None
+    caps: Caps | None = None
 
 
 class OpenEnvironment:
@@ -24,6 +26,7 @@ class OpenEnvironment:
         self._environment = environment
         self._exits = AsyncExitStack()
         self.resources: Any = None
+        self.caps = environment.caps
         self.clock = LoopClock()
 
     @cached_property

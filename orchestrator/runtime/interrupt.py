@@ -17,6 +17,7 @@ from orchestrator.runtime.context import CURRENT
 from orchestrator.runtime.signals import Interrupted
 
 _NO_DEFAULT: Any = object()
+_LONGEST_WAIT = 1e9  # over 30 years, so a Unix time that is passed by mistake is refused
 
 
 def interrupt(
@@ -46,6 +47,8 @@ def interrupt(
     question = as_json("The interrupt's value", value)
     limits.check_size("The interrupt's value", len(dumps(question)), limits.UPDATE_BYTES)
     seconds = expires_in.total_seconds() if isinstance(expires_in, timedelta) else expires_in
+    if seconds is not None and not (isinstance(seconds, int | float) and 0 <= seconds < _LONGEST_WAIT):
+        raise GraphError(f"expires_in is a timedelta or a number of seconds from now, not {expires_in!r}.")
     asked = Interrupt(
         id=digest(assignment.task, assignment.node, index),
         value=question,

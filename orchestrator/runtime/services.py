@@ -2,11 +2,14 @@
 
 from typing import Any, Protocol
 
+from orchestrator.engine.config import Config
 from orchestrator.engine.messages import Assignment
 from orchestrator.engine.records import Event
 from orchestrator.graph.values import Values
 from orchestrator.llm import Models
 from orchestrator.llm.host import Cache
+from orchestrator.llm.metering import Permit, Plan
+from orchestrator.runtime.caps import Caps
 from orchestrator.runtime.clock import LoopClock
 
 
@@ -22,6 +25,14 @@ class Services(Protocol):
 
     @property
     def clock(self) -> LoopClock: ...
+
+    @property
+    def caps(self) -> Caps | None: ...
+
+    async def reserve(self, assignment: Assignment, plan: Plan) -> Permit:
+        """Waits until the limits allow it. Raises PauseRun if a budget is spent."""
+
+    async def load_config(self, version_id: str) -> Config: ...
 
     async def confirm(self, assignment: Assignment) -> None:
         """Raises Superseded if the task was given to someone else while this process was stalled."""

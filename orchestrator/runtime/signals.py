@@ -12,13 +12,6 @@ class Superseded(BaseException):
     """The attempt was cancelled or replaced, so nothing that it does counts any more."""
 
 
-class Parked(BaseException):
-    """Gives up the worker's slot. The node starts again from its top after the delay, with its journal."""
-
-    def __init__(self, delay: float, reason: str) -> None:
-        self.delay, self.reason = delay, reason
-
-
 class PauseRun(BaseException):
     """Pauses the whole run. The node starts again from its top when the run is resumed."""
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from orchestrator.engine.ledger import Changes, Ledger
 from orchestrator.engine.messages import Assignment, Reply
+from orchestrator.engine.records import ENDED
 from orchestrator.graph.values import dumps
 from orchestrator.store.dispatch import by_lane
 from orchestrator.store.keys import Keys
@@ -59,6 +60,8 @@ class Commit:
             self.reply(reply_to, reply)
         if changes.thread_tip is not None:
             self._commands.append(["HSET", f"{prefix}thread:{thread}", "last", changes.thread_tip])
+        if ledger.spec.has_credentials and (changes.thread_tip or (changes.status and ledger.status in ENDED)):
+            self._commands.append(["DEL", f"{prefix}credentials:{run}"])
         if changes.took_over:
             self._commands.append(["DEL", f"{prefix}work:{changes.took_over}"])
 

@@ -44,11 +44,23 @@ def by_lane(assignments: Iterable[Assignment]) -> list[tuple[str, str, list[str]
     return [(pool, lane_of(priority, user), messages) for (pool, priority, user), messages in lanes.items()]
 
 
-def republish_missing(link: Link) -> int:
+class QueueRepair:
     """The task records are the truth. A message that turns out to be a duplicate is dropped when it is taken."""
-    missing, queues = link.run("count_missing")
-    if missing <= 0:
-        return 0
+
+    def __init__(self, link: Link) -> None:
+        self._link, self._purges_repaired = link, 0
+
+    def run(self) -> int:
+        """Returns how many messages it put back."""
+        missing, purges, queues = self._link.run("count_missing")
+        if missing <= 0 and purges == self._purges_repaired:
+            return 0
+        republished = _republish_missing(self._link, queues)
+        self._purges_repaired = purges
+        return republished
+
+
+def _republish_missing(link: Link, queues: list[bytes]) -> int:
     redis: Any = link.redis
     records = {ticket.decode(): record for ticket, record in redis.hscan_iter(link.keys("tasks"), count=_PAGE)}
     for queue in queues:

@@ -20,10 +20,13 @@ class Intake:
         self.settled = 0
         """The last take whose tasks have all reached the pool, or are known never to."""
         self.asked_at = 0.0
+        self.asked_as = ""
+        """The id under which Redis recorded the last take."""
 
     def commands(self, worker: str, free: int) -> list[tuple[Any, ...]]:
         """Waits for a bell and takes, in one write."""
         self.settled, self._number, self.asked_at = self._number, self._number + 1, time.monotonic()
+        self.asked_as = worker
         self.pools.append(self.pools.pop(0))  # so that no pool always has first pick of the free slots
         request = {"worker": worker, "pools": self.pools, "free": min(free, _PER_TAKE), "number": self._number}
         return [self._wait, script("take").command(self._prefix, request)]

@@ -14,7 +14,7 @@ Indexes
     runs, runs:status:S, runs:graph:G, runs:user:U, runs:thread:T, runs:batch:B    run ids by creation time
     idempotency       hash    user and key -> run id and a digest of the request
     graphs            hash    name -> Manifest
-    cluster           hash    format, max_active_runs, and the clock of the liveness check
+    cluster           hash    format, max_active_runs, purges, and the clock of the liveness check
 In motion
     backlog:LANE, admitted:LANE      runs that wait for admission, and those that have it; LANE is priority:user
     starts:P, inbox:P  stream        messages for the owner of partition P
@@ -25,6 +25,14 @@ In motion
     bell:POOL         list    rung while there is work
     reply:ID          string  a coordinator's reply to a client; expires
     cache:KEY         string  a cached model reply; expires
+    credentials:ID    string  from a submit until the run begins or ends
+Limits, spend and configuration
+    gate:NAME, gate-turns:NAME       the pace and load of a model or a cap, and the lanes that wait at it; expire
+    grants, grant-checks             calls in flight with what they reserved, and when to see if each is lost
+    spend:user:U, spend:batch:B      hash    budget and spend; a run's are fields of run:ID
+    usage:DAY, usage-of:U, usage-days        spend by user, graph, model and configuration; a user's tokens by day
+    configs, config-history          versions by id, and the list of changes
+    records:NAME:DAY, record-days:NAME, window:NAME      what plugins keep
 Processes
     processes         zset    ids by last heartbeat; `process-info` describes each, `workers:POOL` lists workers
     held:ID, sent:ID  hash    a worker's tickets, and the last batch of events from each of its senders

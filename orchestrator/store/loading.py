@@ -6,6 +6,7 @@ from itertools import islice
 from orchestrator.engine.ledger import Ledger
 from orchestrator.engine.records import Answer, Cursor, Position
 from orchestrator.engine.run import Opening, Run
+from orchestrator.store.configs import current_rollout
 from orchestrator.store.link import Link
 from orchestrator.store.reading import StoredRun, decode_answer, replay, stored_run
 
@@ -17,17 +18,21 @@ def load_runs(link: Link, run_ids: Collection[str]) -> dict[str, Run]:
     stored = _read(link, run_ids)
     unopened = [run for run in stored.values() if run.progress.cursor is None]
     previous = _read(link, {run.thread_tip for run in unopened if run.thread_tip})
+    rollout = current_rollout(link) if unopened else None
     runs, wanted = {}, []
     for run_id, run in stored.items():
         ledger = Ledger(run.spec, run.status, run.progress, run.tasks)
         thread, heads, opening = run.spec.thread_id, run.heads(), None
         if run.progress.cursor is None:
             opening = Opening(run.input, run.thread_tip or None)
+            opening.config = rollout.version_for(run.spec.user_id) if rollout else ""
             if run.spec.base:
                 thread, heads = run.spec.base[0], [run.spec.base[1]]
                 opening.cursor = Cursor(heads[0])
             elif tip := previous.get(run.thread_tip or ""):
                 opening.cursor, opening.tasks, heads = tip.progress.cursor, tip.tasks, tip.heads()
+                if run.input is None:  # it only continues that run
+                    opening.config = tip.progress.config
         superseded = run.thread_tip != run_id or run.in_turn not in (None, run_id)
         runs[run_id] = Run(ledger, opening, superseded=superseded)
         wanted += [(ledger.positions, thread, head) for head in heads]

@@ -24,6 +24,11 @@ class Submission(NamedTuple):
     idempotency_key: str | None = None
     digest: str = ""
     """Of what makes two requests with one key the same."""
+    row: int | None = None
+    """Its number in the batch `spec.batch_id`, whose lane then admits it."""
+    kept: str | None = None
+    """The JSON of the row's columns that are only for the results."""
+    credentials: str | None = None
 
 
 async def submit(link: AsyncLink, submissions: Sequence[Submission], if_busy: IfBusy, accepted: list[str]) -> None:
@@ -41,6 +46,7 @@ async def submit(link: AsyncLink, submissions: Sequence[Submission], if_busy: If
 def indexes_of(spec: RunSpec) -> list[str]:
     """All but the one by status."""
     values = {"graph": spec.graph, "thread": spec.thread_id, "user": spec.user_id, "batch": spec.batch_id}
+    values["fork"] = spec.base[0] if spec.base and spec.base[0] != spec.thread_id else None
     return ["runs", *(f"runs:{kind}:{value}" for kind, value in values.items() if value)]
 
 
@@ -49,7 +55,12 @@ def _row(submission: Submission) -> dict[str, Any]:
     return {
         "id": spec.id,
         "thread": spec.thread_id,
-        "lane": lane_of(spec.priority, spec.user_id),
+        "lane": f"batch:{spec.batch_id}" if submission.row else lane_of(spec.priority, spec.user_id),
+        "batch": spec.batch_id or False,
+        "row": submission.row or False,
+        "kept": submission.kept or False,
+        "continues": spec.continues or False,
+        "credentials": submission.credentials or False,
         "created": repr(spec.created_at),
         "graph": spec.graph,
         "user": spec.user_id or "",
@@ -72,6 +83,8 @@ def _accepted_ids(reply: list[Any]) -> list[str]:
         )
     if verdict == "busy":
         raise Conflict(f"The thread is busy with run {detail.decode()}.")
+    if verdict == "answered":
+        raise Conflict(f"Run {detail.decode()} no longer waits for this answer.")
     if verdict == "reused":
         raise Conflict(f"This idempotency key was used for a different request, by run {detail.decode()}.")
     return [run_id.decode() for run_id in detail]

@@ -5,6 +5,8 @@ import json
 from collections import Counter, namedtuple
 from contextlib import nullcontext
 
+from orchestrator.llm.metering import Unmetered
+
 Event = namedtuple("Event", "kind data message_id")
 
 
@@ -47,6 +49,9 @@ class MemoryHost:
     def publish(self, kind, data, message_id=None):
         self.events.append(Event(kind, json.loads(json.dumps(data)), message_id))
         self.published.set()
+
+    async def reserve(self, plan):
+        return Unmetered()
 
     def untimed(self):
         self.untimed_waits += 1

@@ -1,12 +1,24 @@
 #!lua
 -- Accepts runs, all or none. A replay finds them stored and changes nothing.
 -- Request: format, if_busy, and runs [{id, thread, lane, created, graph, user, spec, input, indexes, key, digest}].
--- Reply: {'accepted', ids}, or {'full'}, {'newer', format}, {'busy', run}, {'reused', run}.
+-- A run that `continues` a waiting one takes its turn, ahead of any that are queued.
+-- A row of a batch also has batch, row and kept. It is skipped if the batch has that row, or was cancelled.
+-- Reply: {'accepted', ids}, or {'full'}, {'newer', format}, {'busy' | 'reused' | 'answered', run}.
 --include admission
 local ROOM_FOR_RUNNING = 0.2
 
 local stored_format = tonumber(call('HGET', P .. 'cluster', 'format') or 0)
 if stored_format > request.format then return { 'newer', stored_format } end
+
+local function is_unwanted_row(run)
+  if not run.row then return false end
+  local exists, cancelled = unpack(call('HMGET', P .. run.lane, 'record', 'was_cancelled'))
+  return cancelled or not exists or call('ZCOUNT', P .. 'batch-rows:' .. run.batch, run.row, run.row) > 0
+end
+
+local function holds_thread(run, thread)
+  return call('LINDEX', P .. 'turns:' .. thread, 0) == run and call('HEXISTS', P .. 'run:' .. run, 'cancelling') == 0
+end
 
 local ids, fresh = {}, {}
 for index, run in ipairs(request.runs) do
@@ -16,8 +28,9 @@ for index, run in ipairs(request.runs) do
     local id, digest = string.match(earlier, '(%S+) (%S+)')
     if digest ~= run.digest then return { 'reused', id } end
     ids[index] = id
-  elseif call('EXISTS', P .. 'run:' .. run.id) == 0 then
-    local ahead = request.if_busy == 'reject' and call('LINDEX', P .. 'turns:' .. run.thread, 0)
+  elseif call('EXISTS', P .. 'run:' .. run.id) == 0 and not is_unwanted_row(run) then
+    if run.continues and not holds_thread(run.continues, run.thread) then return { 'answered', run.continues } end
+    local ahead = request.if_busy == 'reject' and not run.continues and call('LINDEX', P .. 'turns:' .. run.thread, 0)
     if ahead then return { 'busy', ahead } end
     fresh[#fresh + 1] = run
   end
@@ -37,16 +50,25 @@ for _, run in ipairs(fresh) do
     call('HSET', P .. 'idempotency', run.key, run.id .. ' ' .. run.digest)
     call('HSET', P .. 'run:' .. run.id, 'key', run.key)
   end
+  if run.credentials then call('SET', P .. 'credentials:' .. run.id, run.credentials) end
+  if run.row then
+    call('ZADD', P .. 'batch-rows:' .. run.batch, run.row, run.id)
+    call('HINCRBY', P .. run.lane, 'queued', 1)
+    if run.kept then call('HSET', P .. 'run:' .. run.id, 'kept', run.kept) end
+  end
   for _, index in ipairs(run.indexes) do call('ZADD', P .. index, run.created, run.id) end
   if call('EXISTS', thread) == 0 then call('HSET', thread, 'created_at', run.created, 'user', run.user) end
   call('HSET', thread, 'graph', run.graph)
-  if request.if_busy == 'interrupt' or request.if_busy == 'rollback' then
+  if run.continues then
+    request_cancel(run.continues, cjson.encode({ 'cancel', run.continues, 'Run ' .. run.id .. ' continues it.', false }))
+    call('LINSERT', turns, 'AFTER', run.continues, run.id)
+  elseif request.if_busy == 'interrupt' or request.if_busy == 'rollback' then
     for _, ahead in ipairs(call('LRANGE', turns, 0, -1)) do
       local reason = 'Run ' .. run.id .. ' took over its thread.'
       request_cancel(ahead, cjson.encode({ 'cancel', ahead, reason, request.if_busy == 'rollback' }))
     end
   end
-  if call('RPUSH', turns, run.id) == 1 then admit(run.id, run.lane) end
+  if not run.continues and call('RPUSH', turns, run.id) == 1 then admit(run.id, run.lane) end
 end
 send_posts()
 return { 'accepted', ids }

@@ -58,7 +58,7 @@ for _, pool in ipairs(request.pools) do
   for _, lane in ipairs(lanes) do
     if lane.share > 0 then hold(pool, call('RPOP', queue_key(pool, lane.name), lane.share)) end
     if lane.share == lane.length then
-      call('ZREM', P .. 'lanes:' .. pool, lane.name)
+      if call('ZREM', P .. 'lanes:' .. pool, lane.name) == 1 and lane.length == 0 then note_purge() end
     elseif lane.share > 0 and #lanes > 1 then
       call('ZADD', P .. 'lanes:' .. pool, lane.turn, lane.name)
     end

@@ -1,5 +1,7 @@
 --include post
--- A run starts when it is first on its thread and its lane, a user at one priority, has a free place.
+--include batches
+-- A run starts when it is first on its thread and its lane has a free place.
+-- A lane is a batch, or else a user at one priority.
 local max_active_runs
 
 local function has_place(lane)
@@ -12,16 +14,61 @@ local function start(run, lane)
   post('starts', run, '["start","' .. run .. '"]')
 end
 
-local function admit(run, lane)
-  if has_place(lane) then start(run, lane) else call('RPUSH', P .. 'backlog:' .. lane, run) end
+local function request_cancel(run, message)
+  local status = call('HGET', P .. 'run:' .. run, 'status')
+  if not status or has_ended(status) then return end
+  call('HSET', P .. 'run:' .. run, 'cancelling', 1)
+  post('inbox', run, message)
 end
 
-local function free_place(run, lane)
-  call('SREM', P .. 'admitted:' .. lane, run)
-  while call('EXISTS', P .. 'backlog:' .. lane) == 1 and has_place(lane) do
+local function next_in_backlog(lane)
+  while true do
     local waiting = call('LPOP', P .. 'backlog:' .. lane)
-    local status = call('HGET', P .. 'run:' .. waiting, 'status')
-    if status and not has_ended(status) then start(waiting, lane) end
+    local status = waiting and call('HGET', P .. 'run:' .. waiting, 'status')
+    if not waiting or (status and not has_ended(status)) then return waiting end
+  end
+end
+
+local function cancel_row(run) request_cancel(run, '["cancel","' .. run .. '","Its batch was cancelled."]') end
+
+-- Resuming and cancelling pass through the window too, so neither has more than a window of runs in motion.
+local function fill_window(batch)
+  local lane = 'batch:' .. batch
+  local key, admitted = P .. lane, P .. 'admitted:' .. lane
+  local window, held, cancelling, busy_since = unpack(call('HMGET', key, 'window', 'held', 'cancelling', 'busy_since'))
+  for _ = 1, (cancelling or not held) and window - call('SCARD', admitted) or 0 do
+    local unfunded = call('SPOP', P .. 'batch-unfunded:' .. batch)
+    local run = unfunded or (cancelling and call('SPOP', P .. 'batch-waiting:' .. batch)) or next_in_backlog(lane)
+    if not run then break end
+    if cancelling or unfunded then call('SADD', admitted, run) else start(run, lane) end
+    if cancelling then
+      cancel_row(run)
+    elseif unfunded then
+      post('inbox', run, '["resume","' .. run .. '","' .. batch .. '"]')
+    end
+  end
+  if call('EXISTS', admitted) == 1 then
+    if not busy_since then call('HSET', key, 'busy_since', now()) end
+    return
+  end
+  if busy_since then call('HINCRBY', key, 'busy', now() - busy_since) end
+  call('HDEL', key, 'busy_since', 'cancelling')
+  call('PUBLISH', P .. 'changed', batch)
+end
+
+local function admit(run, lane)
+  local batch = batch_of(lane)
+  if not batch and has_place(lane) then return start(run, lane) end
+  call('RPUSH', P .. 'backlog:' .. lane, run)
+  if batch then fill_window(batch) end
+end
+
+local function free_place(run, lane, batch)
+  call('SREM', P .. 'admitted:' .. lane, run)
+  if batch then return fill_window(batch) end
+  while call('EXISTS', P .. 'backlog:' .. lane) == 1 and has_place(lane) do
+    local waiting = next_in_backlog(lane)
+    if waiting then start(waiting, lane) end
   end
 end
 
@@ -42,13 +89,13 @@ local function set_status(run, status)
     call('ZREM', P .. 'runs:status:' .. old, run)
     call('ZADD', P .. 'runs:status:' .. status, created, run)
   end
-  if status ~= 'running' and status ~= 'queued' then free_place(run, lane) end
+  local batch = batch_of(lane)
+  if batch then account(batch, run, old, status) end
+  if status ~= 'running' and status ~= 'queued' then
+    free_place(run, lane, batch)
+  elseif batch and is_stopped(old) then
+    if status == 'running' then call('SADD', P .. 'admitted:' .. lane, run) end -- where a cancel finds it
+    fill_window(batch)
+  end
   if has_ended(status) then leave_thread(run, thread) end
-end
-
-local function request_cancel(run, message)
-  local status = call('HGET', P .. 'run:' .. run, 'status')
-  if not status or has_ended(status) then return end
-  call('HSET', P .. 'run:' .. run, 'cancelling', 1)
-  post('inbox', run, message)
 end

@@ -18,11 +18,15 @@ local function ring(pool)
   if call('EXISTS', P .. 'bell:' .. pool) == 0 then call('LPUSH', P .. 'bell:' .. pool, 1) end
 end
 
+-- A lane is listed only while it has messages, so a listed one that is empty was purged.
+local function note_purge() call('HINCRBY', P .. 'cluster', 'purges', 1) end
+
 local function enqueue(pool, lane, messages)
   if #messages == 0 then return end
-  call_with_all('LPUSH', queue_key(pool, lane), messages)
+  local length = call_with_all('LPUSH', queue_key(pool, lane), messages)
   local clock = call('HGET', P .. 'lane-clocks', pool)
   if not clock then call('HSET', P .. 'lane-clocks', pool, 0) end
-  call('ZADD', P .. 'lanes:' .. pool, 'NX', (clock or 0) + stride(lane), lane)
+  local was_listed = call('ZADD', P .. 'lanes:' .. pool, 'NX', (clock or 0) + stride(lane), lane) == 0
+  if was_listed and length == #messages then note_purge() end
   ring(pool)
 end

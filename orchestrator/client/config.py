@@ -1,0 +1,161 @@
+"""Changes the live configuration of a cluster."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from orchestrator.client.bridge import blocking
+from orchestrator.client.session import Session
+from orchestrator.engine.config import Rollout, config_number
+from orchestrator.engine.ids import digest
+from orchestrator.engine.records import ENDED, Status
+from orchestrator.errors import Conflict, InvalidInput, NotFound
+from orchestrator.store import configs, spend
+from orchestrator.store.configs import ConfigChange, ConfigVersion
+from orchestrator.store.reading import StoredRun
+
+
+@dataclass(slots=True)
+class VersionResults:
+    """The means are over the runs that have ended. A cost of None is unknown."""
+
+    version: int | None
+    runs: int
+    statuses: dict[str, int] = field(default_factory=dict)
+    success_rate: float | None = None
+    mean_steps: float | None = None
+    mean_seconds: float | None = None
+    mean_tokens: float | None = None
+    mean_usd: float | None = None
+
+
+class AsyncConfig:
+    """A change reaches every run that begins after it. A run keeps the version that it began with."""
+
+    def __init__(self, session: Callable[[], Session]) -> None:
+        self._session = session
+
+    async def apply(self, text: str, *, canary: int | None = None, note: str = "") -> int:
+        """Stores YAML as a new version and returns its number. With `canary`, only that percentage of users gets it."""
+        from orchestrator.client.config_file import parse_config
+
+        if canary is not None and not (type(canary) is int and 0 < canary < 100):
+            raise InvalidInput(f"A canary is a whole percentage from 1 to 99, not {canary!r}.")
+        config, changes = parse_config(text), await self.history()
+        number = max(_versions(changes), default=0) + 1
+        added = ConfigVersion(f"{number}-{digest(text)[:12]}", config, text)
+        rollout = Rollout(_in_force(changes).stable, added.id, canary) if canary else Rollout(added.id)
+        await self._change(changes, "canary" if canary else "apply", rollout, note, added)
+        return number
+
+    async def promote(self, percent: int = 100) -> None:
+        """Gives the canary to this percentage of users. Those who had it keep it."""
+        changes = await self.history()
+        if not (now := _in_force(changes)).canary:
+            raise Conflict("There is no canary to promote.")
+        if not (type(percent) is int and 0 < percent <= 100):
+            raise InvalidInput(f"A share is a whole percentage from 1 to 100, not {percent!r}.")
+        await self._change(
+            changes, "promote", Rollout(now.canary) if percent == 100 else Rollout(now.stable, now.canary, percent)
+        )
+
+    async def rollback(self, version: int | None = None) -> int | None:
+        """To that version. By default it ends the canary, or else goes back one version. None is the code's own."""
+        changes = await self.history()
+        now = _in_force(changes)
+        if version is not None:
+            target = _find(changes, version)
+        elif now.canary:
+            target = now.stable
+        elif now.stable:
+            stables = ["", *(change.rollout.stable for change in changes)]
+            target = stables[stables.index(now.stable) - 1]
+        else:
+            raise Conflict("No configuration is in force, so there is nothing to roll back.")
+        await self._change(changes, "rollback", Rollout(target))
+        return config_number(target)
+
+    async def history(self) -> list[ConfigChange]:
+        """Oldest first."""
+        return await configs.history(self._session().link)
+
+    async def text(self, version: int | None = None) -> str:
+        """The YAML of that version, or of the one that most users get."""
+        changes = await self.history()
+        if version_id := _in_force(changes).stable if version is None else _find(changes, version):
+            return (await configs.version(self._session().link, version_id)).text
+        raise NotFound("No configuration is in force. Apply one with `orchestrator config apply FILE`.")
+
+    async def compare(self, graph: str | None = None, *, last: int = 5000) -> list[VersionResults]:
+        """How the latest runs fared under each version."""
+        by_version: dict[int | None, list[StoredRun]] = {}
+        async for run in self._session().reader.newest_first({"graph": graph} if graph else {}, None):
+            if (last := last - 1) < 0:
+                break
+            if run.progress.cursor:
+                by_version.setdefault(config_number(run.progress.config), []).append(run)
+        return [
+            await self._results(version, by_version[version]) for version in sorted(by_version, key=lambda n: n or 0)
+        ]
+
+    async def _results(self, version: int | None, runs: list[StoredRun]) -> VersionResults:
+        results = VersionResults(version, len(runs), dict(Counter(run.status.value for run in runs)))
+        if not (ended := [run for run in runs if run.status in ENDED]):
+            return results
+        link, spent = self._session().link, []
+        for start in range(0, len(ended), 16):
+            spent += await asyncio.gather(
+                *(spend.read_budget(link, spend.Scope("run", run.spec.id)) for run in ended[start : start + 16])
+            )
+        progress = [run.progress for run in ended]
+        results.success_rate = fmean(run.status is Status.SUCCEEDED for run in ended)
+        results.mean_steps = fmean(each.cursor.steps for each in progress if each.cursor)
+        results.mean_seconds = fmean((each.updated_at or 0) - (each.started_at or 0) for each in progress)
+        results.mean_tokens = fmean(each.spent_tokens for each in spent)
+        results.mean_usd = (
+            None if any(each.unpriced_calls for each in spent) else fmean(each.spent_usd for each in spent)
+        )
+        return results
+
+    async def _change(
+        self,
+        changes: list[ConfigChange],
+        action: str,
+        rollout: Rollout,
+        note: str = "",
+        added: ConfigVersion | None = None,
+    ) -> None:
+        if not await configs.change(
+            self._session().link, len(changes), ConfigChange(time.time(), action, rollout, note), added
+        ):
+            raise Conflict("Someone else changed the configuration just now. Look at its history, then try again.")
+
+
+class Config:
+    def __init__(self, asynchronous: AsyncConfig) -> None:
+        self.asynchronous = asynchronous
+
+    apply = blocking(AsyncConfig.apply)
+    promote = blocking(AsyncConfig.promote)
+    rollback = blocking(AsyncConfig.rollback)
+    history = blocking(AsyncConfig.history)
+    text = blocking(AsyncConfig.text)
+    compare = blocking(AsyncConfig.compare)
+
+
+def _in_force(changes: list[ConfigChange]) -> Rollout:
+    return changes[-1].rollout if changes else Rollout()
+
+
+def _versions(changes: list[ConfigChange]) -> dict[int, str]:
+    named = (id for change in changes for id in (change.rollout.stable, change.rollout.canary) if id)
+    return {config_number(id) or 0: id for id in named}
+
+
+def _find(changes: list[ConfigChange], number: int) -> str:
+    if found := _versions(changes).get(number):
+        return found
+    raise NotFound(f"There is no configuration version {number}. `orchestrator config history` lists them.")

@@ -1,0 +1,65 @@
+"""An operator's reads: where a run stands in line, how long work has waited, and how much room Redis has."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from orchestrator.engine.messages import Assignment
+from orchestrator.engine.records import Call, RunSpec, Status, Task
+from orchestrator.store.dispatch import celery_message
+from orchestrator.store.keys import lane_of
+from orchestrator.store.link import AsyncLink
+
+_LONGEST_SEARCH = 200_000
+
+
+class Memory(NamedTuple):
+    used: int
+    limit: int | None
+
+
+async def queued_tickets(link: AsyncLink, tickets: Sequence[str]) -> set[str]:
+    """Those that no worker has taken."""
+    flags = await link.run("read_queued", tickets=tickets) if tickets else []
+    return {ticket for ticket, queued in zip(tickets, flags, strict=True) if queued}
+
+
+async def tasks_ahead(link: AsyncLink, run: RunSpec, task: Task) -> tuple[int, int]:
+    """In the queue of its user and priority: how many come before it, and how many there are in all."""
+    key = link.keys.queue(task.pool, lane_of(run.priority, run.user_id))
+    message = celery_message(Assignment(task.ticket, "", run, task.node, task.pool, 0, 0, "", Call(task.node), None))
+    index = await link.command("LPOS", key, message, "RANK", -1, "MAXLEN", _LONGEST_SEARCH)
+    length = await link.command("LLEN", key)
+    return min(length, _LONGEST_SEARCH) if index is None else max(0, length - 1 - index), length
+
+
+async def runs_ahead(link: AsyncLink, run: RunSpec) -> int | None:
+    """None unless the run waits for admission."""
+    key = link.keys("backlog", lane_of(run.priority, run.user_id))
+    place: int | None = await link.command("LPOS", key, run.id)
+    return place
+
+
+async def seconds_until(link: AsyncLink, run_id: str, timer: str) -> float:
+    due = await link.command("ZSCORE", link.keys("timers"), f"{timer} {run_id}")
+    seconds, _ = await link.command("TIME")
+    return max(0.0, float(due or 0) / 1000 - int(seconds))
+
+
+async def oldest_waits(link: AsyncLink, pools: Sequence[str]) -> dict[str, float | None]:
+    """In seconds."""
+    waits = await link.run("read_oldest", pools=pools)
+    return {pool: None if wait is None else wait / 1000 for pool, wait in zip(pools, waits, strict=True)}
+
+
+async def run_counts(link: AsyncLink) -> dict[str, int]:
+    stored = [status.value for status in Status if status is not Status.CANCELLING]
+    return {status: await link.command("ZCARD", link.keys("runs", "status", status)) for status in stored}
+
+
+async def event_count(link: AsyncLink, run_id: str) -> int:
+    return int(await link.command("LLEN", link.keys("events", run_id)))
+
+
+async def memory(link: AsyncLink) -> Memory:
+    info = await link.persist(lambda: link.redis.info("memory"))
+    return Memory(info["used_memory"], info.get("maxmemory") or None)
