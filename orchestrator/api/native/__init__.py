@@ -1,0 +1,1 @@
+"""The rest of the client, under /v1 and in its own terms."""

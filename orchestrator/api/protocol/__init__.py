@@ -1,0 +1,1 @@
+"""The Agent Server protocol, which the LangGraph SDKs speak."""

@@ -1,0 +1,118 @@
+"""A thread's state: now, at a checkpoint, over its history, and edited."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from orchestrator.api.access import Caller, Calling, OwnThread
+from orchestrator.api.problems import Unsupported
+from orchestrator.api.protocol.messages import for_graph
+from orchestrator.api.protocol.views import Standing, checkpoint_view, matches, selected
+from orchestrator.api.routing import Body, Json, Limit, Object, guarded_router
+from orchestrator.errors import Conflict, NotFound
+from orchestrator.store.threads import ThreadRecord
+
+router = guarded_router("State", "/threads/{thread_id}")
+
+
+class CheckpointName(BaseModel):
+    checkpoint_id: str | None = None
+    checkpoint_ns: str | None = None
+    configurable: "CheckpointName | None" = None
+    """Some callers wrap the name as a config."""
+
+    @property
+    def id(self) -> str | None:
+        return self.configurable.id if self.configurable else self.checkpoint_id or None
+
+    @property
+    def path(self) -> str:
+        return "".join(f"{level.partition(':')[0]}/" for level in (self.checkpoint_ns or "").split("|") if level)
+
+
+class StateAt(Body):
+    checkpoint: CheckpointName | None = None
+    subgraphs: bool | None = None
+    select: list[str] | None = None
+
+
+class HistoryPage(Body):
+    limit: Limit = 10
+    before: CheckpointName | str | None = None
+    checkpoint: CheckpointName | None = None
+    metadata: Object | None = None
+    select: list[str] | None = None
+
+
+class StateEdit(Body):
+    values: Any = None
+    as_node: str | None = None
+    checkpoint: CheckpointName | None = None
+    checkpoint_id: str | None = None
+
+
+async def _state(caller: Caller, thread: ThreadRecord, checkpoint_id: str | None, subgraphs: bool) -> Object:
+    if checkpoint_id and checkpoint_id.startswith("s:"):  # the name of a snapshot
+        raise NotFound(f"Thread {thread.id} has no checkpoint {checkpoint_id}.")
+    standing = await Standing.of(caller.client, thread)
+    return await standing.state(await standing.position(checkpoint_id), subgraphs=subgraphs)
+
+
+@router.get("/state")
+async def get_state(thread: OwnThread, caller: Calling, subgraphs: bool = False) -> Json:
+    return Json(await _state(caller, thread, None, subgraphs))
+
+
+@router.get("/state/{checkpoint_id}")
+async def get_state_at(thread: OwnThread, checkpoint_id: str, caller: Calling, subgraphs: bool = False) -> Json:
+    return Json(await _state(caller, thread, checkpoint_id, subgraphs))
+
+
+@router.post("/state/checkpoint")
+async def find_state(thread: OwnThread, body: StateAt, caller: Calling) -> Json:
+    name = body.checkpoint or CheckpointName()
+    if name.path and not name.id:
+        raise Unsupported("A subgraph's state needs its checkpoint_id, which its task in the parent's state has.")
+    return Json(selected(await _state(caller, thread, name.id, bool(body.subgraphs)), body.select))
+
+
+@router.post("/history")
+async def get_history(thread: OwnThread, body: HistoryPage, caller: Calling) -> Json:
+    """Newest first, over all branches."""
+    standing, only = await Standing.of(caller.client, thread), body.checkpoint or CheckpointName()
+    before = body.before.id if isinstance(body.before, CheckpointName) else body.before
+
+    def wanted(checkpoint_id: str) -> bool:
+        # Clients take the newest state for the thread's, and what was rolled back is newer than that.
+        in_force = bool(only.path) or checkpoint_id <= (standing.head or "")
+        return in_force and only.id in (None, checkpoint_id) and (not before or checkpoint_id < before)
+
+    states = []
+    async for position in caller.client.threads.history(thread.id, wanted, only.path):
+        state = await standing.state(position)
+        if matches(state["metadata"], body.metadata):
+            states.append(selected(state, body.select))
+            if len(states) == body.limit:
+                break
+    return Json(states)
+
+
+@router.post("/state")
+async def update_state(thread: OwnThread, body: StateEdit, caller: Calling) -> Json:
+    """Writes to the latest state through its reducers."""
+    standing, name = await Standing.of(caller.client, thread), body.checkpoint or CheckpointName()
+    if standing.last is None:
+        raise Conflict("The thread has no state to edit yet. Give these values as the input of its first run.")
+    version, named = None, name.id or body.checkpoint_id
+    if name.path or named not in (None, standing.head):
+        raise Unsupported(
+            "Only the thread's latest state can be edited. To branch at an earlier one, "
+            "start a run with that checkpoint and an input, or use POST /v1/runs/{id}/fork."
+        )
+    run = await caller.client.get(standing.last.spec.id)
+    if named:
+        version = (await run.state(named)).version
+    values = for_graph({} if body.values is None else body.values, await standing.message_fields())
+    state = await run.update_state(values, version=version, as_node=body.as_node)
+    checkpoint = checkpoint_view(thread.id, state.checkpoint_id)
+    return Json({"checkpoint": checkpoint, "configurable": checkpoint})

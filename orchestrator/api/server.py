@@ -1,0 +1,109 @@
+"""Puts the API together and serves it."""
+
+import asyncio
+import logging
+import resource
+import socket
+from contextlib import suppress
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import structlog
+import uvicorn
+import uvloop
+from fastapi import APIRouter, FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+
+from orchestrator.api import problems
+from orchestrator.api.browsers import BrowserGuard, is_loopback
+from orchestrator.api.protocol import assistants, runs, states, threads
+from orchestrator.api.routing import BODY_BYTES, Json
+from orchestrator.api.settings import ApiSettings
+from orchestrator.client.service import ServiceClient
+from orchestrator.errors import SetupError
+
+ROUTERS: list[APIRouter] = [assistants.router, threads.router, states.router, runs.router]
+_SHUTDOWN_SECONDS = 1  # streams never finish by themselves, and their readers rejoin elsewhere
+_MOST_OPEN_FILES = 65_536
+
+
+def create_app(client: ServiceClient, settings: ApiSettings, *, loopback_only: bool) -> FastAPI:
+    app = FastAPI(title="Orchestrator", version=version("stategraph-orchestrator"), redoc_url=None)
+    app.state.client, app.state.loopback_only = client, loopback_only
+    problems.install(app)
+    for router in ROUTERS:
+        app.include_router(router)
+
+    @app.get("/health", tags=["Health"])
+    @app.get("/ok", include_in_schema=False)
+    async def health() -> Json:
+        """This process is alive."""
+        return Json({"ok": True})
+
+    @app.get("/ready", tags=["Health"])
+    async def ready() -> Json:
+        """Redis answers, so runs can be accepted."""
+        await client.api_keys.any_created()
+        return Json({"ok": True})
+
+    app.add_middleware(
+        CORSMiddleware,
+        allow_origins=list(settings.api_origins),
+        allow_methods=["*"],
+        allow_headers=["*"],
+        expose_headers=["Content-Location", "Location", "Retry-After", "X-Pagination-Next"],
+    )
+    app.add_middleware(BrowserGuard, settings=settings, loopback_only=loopback_only)
+    app.openapi = partial(_with_key_scheme, app.openapi)  # type: ignore[method-assign]
+    return app
+
+
+def _with_key_scheme(generate: Any) -> dict[str, Any]:
+    spec: dict[str, Any] = generate()
+    spec["components"]["securitySchemes"] = {"key": {"type": "apiKey", "in": "header", "name": "x-api-key"}}
+    spec["components"]["schemas"]["HTTPValidationError"] = {"properties": {"detail": {"type": "string"}}}
+    return spec | {"security": [{"key": []}]}
+
+
+def serve(settings: ApiSettings, host: str, port: int) -> None:
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)  # each stream is a file, and 1,024 is a usual limit
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(most % 2**63, _MOST_OPEN_FILES)), most))
+    logging.getLogger("uvicorn").setLevel(logging.WARNING)
+    logging.getLogger("uvicorn.error").addFilter(_is_no_shutdown_noise)
+    with suppress(KeyboardInterrupt):
+        uvloop.run(_serve(settings, host, port))
+
+
+def _is_no_shutdown_noise(line: logging.LogRecord) -> bool:
+    return not (line.exc_info and line.exc_info[0] is asyncio.CancelledError)
+
+
+async def _serve(settings: ApiSettings, host: str, port: int) -> None:
+    async with ServiceClient(settings.url(), prefix=settings.prefix) as client:
+        loopback_only = is_loopback(host)
+        if not await client.api_keys.any_created() and not loopback_only:
+            raise SetupError(
+                f"With no keys, anyone who reaches {host} could run and read everything. "
+                "Create one first: `orchestrator keys create USER`."
+            )
+        try:
+            listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        except OSError as error:
+            raise SetupError(f"Cannot listen on {host}:{port}: {error.strerror}. Pass another --port.") from None
+        config = uvicorn.Config(
+            create_app(client, settings, loopback_only=loopback_only),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            server_header=False,
+            backlog=4096,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+            ws="websockets-sansio",
+            ws_max_size=BODY_BYTES,
+        )
+        port = listener.getsockname()[1]
+        structlog.get_logger().info("ready", url=f"http://{f'[{host}]' if ':' in host else host}:{port}", port=port)
+        await uvicorn.Server(config).serve([listener])

@@ -1,0 +1,31 @@
+"""What people thought of a run."""
+
+import time
+from collections.abc import Callable
+
+from orchestrator import limits
+from orchestrator.client.inputs import check_name, encoded
+from orchestrator.client.session import Session
+from orchestrator.errors import InvalidInput
+from orchestrator.store import feedback
+from orchestrator.store.feedback import Feedback
+
+
+class RunFeedback:
+    def __init__(self, session: Callable[[], Session]) -> None:
+        self._session = session
+
+    async def give(
+        self, run_id: str, key: str, *, score: float | None = None, comment: str | None = None, by: str | None = None
+    ) -> Feedback:
+        """Replaces what the same person said under the same key."""
+        check_name("key", key)
+        if score is None and not comment:
+            raise InvalidInput("Feedback needs a score or a comment.")
+        encoded("The comment", comment, limits.METADATA_BYTES)
+        given = Feedback(key, score, comment, by, round(time.time(), 3))
+        await feedback.give(self._session().link, run_id, given)
+        return given
+
+    async def on(self, run_id: str) -> list[Feedback]:
+        return await feedback.read(self._session().link, run_id)

@@ -1,0 +1,87 @@
+import asyncio
+import json
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from orchestrator.client.service import ServiceClient
+from orchestrator.local.process import Process
+
+APP = Path(__file__).with_name("app.py")
+PAGE_ORIGIN = "http://pages.example"
+
+
+@dataclass
+class Api:
+    process: Process
+    url: str
+    port: int
+
+    @classmethod
+    def of(cls, process):
+        process.wait_ready()
+        ready = next(json.loads(line) for line in process.log.splitlines() if '"ready"' in line)
+        return cls(process, f"http://127.0.0.1:{ready['port']}", ready["port"])
+
+    def http(self, key=None):
+        return httpx.Client(base_url=self.url, headers={"x-api-key": key} if key else {}, timeout=60, trust_env=False)
+
+
+def spawn_api(cluster, *options, env=None):
+    return cluster.spawn("api", "--port", "0", "--allow-origin", PAGE_ORIGIN, *options, env=env)
+
+
+def with_keys(url, action):
+    async def act():
+        async with ServiceClient(url) as client:
+            return await action(client.api_keys)
+
+    return asyncio.run(act())
+
+
+def new_key(url, user, **options):
+    return with_keys(url, lambda keys: keys.create(user, **options))[0]
+
+
+def frames(response):
+    """The (id, event, data) of each server-sent event, read with no SDK."""
+    fields = {}
+    for line in response.iter_lines():
+        if line:
+            name, _, value = line.partition(": ")
+            fields[name] = value
+        elif "event" in fields:
+            yield fields.get("id"), fields["event"], json.loads(fields["data"])
+            fields = {}
+
+
+@contextmanager
+def streaming(http, method, path, **options):
+    with http.stream(method, path, **options) as response:
+        assert response.status_code == 200, response.read()
+        yield response, frames(response)
+
+
+def until(stream, event):
+    """The frames up to the first of that name."""
+    seen = []
+    for frame in stream:
+        seen.append(frame)
+        if frame[1] == event:
+            return seen
+    raise AssertionError(f"No {event} in {seen}")
+
+
+def ok(response):
+    assert response.is_success, response.text
+    return response.json() if response.content else None
+
+
+def texts(values):
+    return [message["content"] for message in values["messages"]]
+
+
+def said(text):
+    return {"messages": [{"type": "human", "content": text}]}
