@@ -15,6 +15,7 @@ from orchestrator.client.batches.files import read_file
 from orchestrator.client.batches.handle import AsyncBatch, change_budget, check_count
 from orchestrator.client.batches.options import FileOptions
 from orchestrator.client.batches.views import BatchInfo
+from orchestrator.client.budgets import check_budget
 from orchestrator.client.inputs import check_name, request_digest
 from orchestrator.client.submitting import SubmitOptions
 from orchestrator.engine.records import Priority
@@ -53,6 +54,8 @@ class AsyncBatches:
         metadata: dict[str, Any] | None = None,
         timeout: float | None = None,
         credentials: Any = None,
+        tier: str | None = None,
+        webhook: str | None = None,
     ) -> AsyncBatch:
         """One run for each input, or for each row of the file at that path. If any is bad, none is submitted.
 
@@ -61,6 +64,7 @@ class AsyncBatches:
         and the batch pauses when `pause_after` in a row fail the same way (0 for never).
         """
         check_name("name", name)
+        check_budget(usd=budget_usd, tokens=budget_tokens)
         check_count("sample", sample, 1)
         check_count("window", window, 1, _LARGEST_WINDOW)
         check_count("pause_after", pause_after, 0)
@@ -68,8 +72,7 @@ class AsyncBatches:
             raise InvalidInput(f"inputs is a list of inputs or the path of a file, not {inputs!r:.80}.")
         session = self._client.session()
         options: SubmitOptions = {"user_id": user_id, "priority": priority, "metadata": metadata, "timeout": timeout}
-        if credentials is not None:
-            options["credentials"] = credentials
+        options |= {"credentials": credentials, "tier": tier, "webhook": webhook}
         await submitting.prepare(session, graph, [], options, many=True)  # which checks the options
         await overview.check_stored_format(session.link)
         rules, path = await session.rules(graph), None

@@ -25,10 +25,9 @@ def check_count(what: str, number: int | None, least: int, most: int = 10**9) ->
 
 async def change_budget(client: "AsyncClient", batch_id: str, usd: float | None, tokens: int | None) -> None:
     """A limit that is not given stays as it is."""
-    if usd is not None or tokens is not None:
-        old = await client.budgets.get(batch_id=batch_id)
-        usd, tokens = old.usd if usd is None else usd, old.tokens if tokens is None else tokens
-        await client.budgets.set(batch_id=batch_id, usd=usd, tokens=tokens)
+    limits: dict[str, Any] = {name: limit for name, limit in (("usd", usd), ("tokens", tokens)) if limit is not None}
+    if limits:
+        await client.budgets.set(batch_id=batch_id, resume=False, **limits)  # its lane resumes them, a window at a time
 
 
 class AsyncBatch:

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any
 
 from orchestrator.engine.records import Failure, Status
 from orchestrator.store.batches import StoredBatch
+from orchestrator.store.spend import Budget
 
 DELETED = "deleted"
 _COUNTED = (*(status.value for status in Status if status is not Status.CANCELLING), DELETED)
@@ -73,7 +73,7 @@ class BatchInfo:
     """None until a run has succeeded."""
 
     @classmethod
-    def of(cls, batch: StoredBatch, budget: Any) -> "BatchInfo":
+    def of(cls, batch: StoredBatch, budget: Budget) -> "BatchInfo":
         record, counts = batch.record, {status: batch.number(status) for status in _COUNTED}
         status, completions = status_of(batch), batch.number("completions")
         is_held = status in (BatchStatus.PAUSING, BatchStatus.PAUSED)

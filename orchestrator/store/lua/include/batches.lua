@@ -91,7 +91,7 @@ local function forget_row(run)
   call('ZREM', rows, run)
   call('ZADD', rows, row, 'deleted ' .. row)
   if tonumber(call('HGET', P .. lane, 'deleted')) == call('ZCARD', rows) then
-    call('UNLINK', P .. lane, rows, P .. 'backlog:' .. lane)
+    call('UNLINK', P .. lane, rows, P .. 'backlog:' .. lane, P .. 'spend:' .. lane)
     call('ZREM', P .. 'batches', batch)
   end
 end
