@@ -82,8 +82,10 @@ class EventLoopPool(BasePool):  # type: ignore[misc]
         while self._reported:
             callback, outcome = self._reported.popleft()
             if outcome.failure:
-                error = NodeFailed(f"{outcome.failure.kind}. See `orchestrator show {outcome.run}`.")
-                callback((True, ExceptionInfo((NodeFailed, error, None)), outcome.seconds))
+                try:  # Celery needs a traceback
+                    raise NodeFailed(f"{outcome.failure.kind}. See `orchestrator show {outcome.run}`.")
+                except NodeFailed:
+                    callback((True, ExceptionInfo(), outcome.seconds))
             else:
                 callback((False, outcome.kind, outcome.seconds))
 

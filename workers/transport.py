@@ -4,13 +4,14 @@ It overrides private methods, which tests/workers/test_celery_contract.py pins.
 """
 
 import time
+from contextlib import suppress
 from queue import Empty
 from typing import Any, ClassVar, Protocol
 
 import redis
 from kombu.transport import redis as stock
 from kombu.transport import virtual
-from redis.exceptions import NoScriptError, RedisError
+from redis.exceptions import NoScriptError, OutOfMemoryError, RedisError
 
 from orchestrator.graph.values import loads
 from orchestrator.store.connection import SOCKET_TIMEOUT, pool_for
@@ -66,6 +67,16 @@ class Channel(stock.Channel):  # type: ignore[misc]
         if asynchronous:
             pool.connection_class = Polled
         return pool
+
+    def _size(self, queue: str) -> Any:
+        """Part of declaring a queue. A full Redis refuses this and the next, but a worker needs neither to take."""
+        with suppress(OutOfMemoryError):
+            return super()._size(queue)
+        return 0
+
+    def _queue_bind(self, *args: Any) -> None:
+        with suppress(OutOfMemoryError):
+            super()._queue_bind(*args)
 
     def _brpop_start(self, timeout: float | None = None) -> None:
         taker = self.taker

@@ -6,6 +6,7 @@ import structlog
 
 from orchestrator.engine.ids import PARTITIONS
 from orchestrator.graph.values import loads
+from orchestrator.store.deleting import expire_threads
 from orchestrator.store.dispatch import QueueRepair
 from orchestrator.store.link import Link
 
@@ -43,6 +44,8 @@ class Upkeep:
         self._link.run("close_lost_grants")
         if (milliseconds := self._link.run("fire_timers")) >= 0:
             self.expect_timer(milliseconds / 1000)
+        if deleted := expire_threads(self._link):
+            log.info("Threads passed their retention and were deleted", count=deleted)
         if now >= self._queue_check_due:
             if republished := self._queue_repair.run():
                 log.warning("Messages were missing from a queue and were put back", count=republished)

@@ -12,9 +12,12 @@ Per run
     journal:TASK      hash    what a pending task has already done
 Indexes
     runs, runs:status:S, runs:graph:G, runs:user:U, runs:thread:T, runs:batch:B    run ids by creation time
+    runs:fork:T                      runs that were forked from thread T
+    threads, threads:user:U          ids of the threads that have `metadata`, by creation time
+    api-keys          hash    key id -> KeyRecord
     idempotency       hash    user and key -> run id and a digest of the request
     graphs            hash    name -> Manifest
-    cluster           hash    format, max_active_runs, purges, and the clock of the liveness check
+    cluster           hash    format, max_active_runs, purges, swept_to (by retention), and the clock of the liveness check
 In motion
     backlog:LANE, admitted:LANE      runs that wait for admission, and those that have it; LANE is priority:user
     starts:P, inbox:P  stream        messages for the owner of partition P
@@ -25,6 +28,7 @@ In motion
     bell:POOL         list    rung while there is work
     reply:ID          string  a coordinator's reply to a client; expires
     cache:KEY         string  a cached model reply; expires
+    importing:TOKEN:KEY              records of an import in progress; expire
     credentials:ID    string  from a submit until the run begins or ends
 Limits, spend and configuration
     gate:NAME, gate-turns:NAME       the pace and load of a model or a cap, and the lanes that wait at it; expire
