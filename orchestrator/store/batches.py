@@ -92,11 +92,11 @@ async def steer(link: AsyncLink, batch_id: str, action: str, **details: Any) -> 
 
 
 async def retry(link: AsyncLink, batch_id: str, *, cancelled: bool) -> int:
-    total: int = 0
-    after, request_id = 0, token()
+
+    total, after, request_id = 0, 0, token()
     while True:
         count, after = await steer(link, batch_id, "retry", after=after, cancelled=cancelled, request_id=request_id)
-        total += count
+        total += int(count)
         if not after:
             return total
 

@@ -55,7 +55,7 @@ class FieldType:
         if isinstance(cell, Unreadable):
             raise InvalidInput(cell)
         if cell.strip():
-            return str(cell) if self._is_text else self._parse(cell)
+            return _trimmed(cell) if self._is_text else self._parse(cell)
         if not self._required:
             return ABSENT
         if self._nullable or self._is_text:
@@ -64,6 +64,10 @@ class FieldType:
 
     def from_json(self, value: Json) -> Json:
         """JSON has types of its own, except for what it spells as text."""
+        if value is None and self._required and not self._nullable and not self._has_reducer:
+            raise InvalidInput("It is null, and the field is required.")
+        if isinstance(value, float) and value.is_integer() and self._kinds == ["integer"]:
+            return int(value)
         is_spelled = isinstance(value, str) and not self._is_text and not self._has_reducer
         return self.from_cell(value) if is_spelled else value
 
@@ -108,6 +112,11 @@ class FieldType:
         elif isinstance(value := json.loads(text), list if kind == "array" else dict):
             return value
         raise ValueError(text)
+
+
+def _trimmed(cell: str) -> str:
+    """Spaces around one line are a slip. In several lines, they may be indentation."""
+    return str(cell) if "\n" in cell else cell.strip()
 
 
 def _alternatives(schema: dict[str, Any], root: dict[str, Any]) -> Iterator[dict[str, Any]]:

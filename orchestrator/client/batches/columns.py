@@ -52,6 +52,9 @@ class Columns:
 
     def check_header(self, headers: list[str]) -> None:
         """Refuses, once, what would otherwise be wrong with every row."""
+        given = {loosely(self._renamed.get(key, key)) for key in map(loosely, headers)}
+        if not self.is_open and given.issuperset(map(loosely, self.fields)):  # no other column can be a misnamed field
+            self._kept |= {loosely(header): header.strip() for header in headers if loosely(header) not in self._known}
         taken: dict[str, str] = {}
         for header in headers:
             name, _ = self._target(header)

@@ -32,6 +32,8 @@ def read_file(path: Path, manifest: Manifest, options: FileOptions) -> Iterator[
             else:
                 yield from read_delimited(file, columns, options.delimiter or _DELIMITERS[suffix])
     except UnicodeError:
-        raise InvalidInput('It is not UTF-8 text. Save it again as UTF-8 (in Excel, "CSV UTF-8").') from None
+        raise InvalidInput(
+            'It is not UTF-8 text, or holds NUL bytes. Save it again as UTF-8 (in Excel, "CSV UTF-8").'
+        ) from None
     except OSError as error:
         raise InvalidInput(f"It cannot be read: {error.strerror or error}.") from None

@@ -12,6 +12,7 @@ _THOUSAND_OR_FRACTION = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'’\s])(?:\d{2,3}\1)*\d{3}(?!\d)")
 _NUMERIC_DATE = re.compile(r"(\d{1,4})([./-]) ?(\d{1,2})\2 ?(\d{1,4})")
 _CLOCK = re.compile(r"(?:^|T|,?\s+)(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*([AP]M)?\s*(Z|UTC|[+-][\d:]+)?$", re.I)
+_OTHER_SIGNS = str.maketrans("−－．０１２３４５６７８９", "--.0123456789")
 _SPELLED_DATES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 
 
@@ -28,7 +29,7 @@ class Notation:
         self._has_decimal_comma = False
 
     def number(self, text: str, *, whole: bool) -> Decimal:
-        digits = text.replace("−", "-")
+        digits = text.translate(_OTHER_SIGNS)
         mark = self._decimal or self._decimal_mark(digits, whole)
         if (grouped := _GROUPED.match(digits)) and grouped[1] != mark:
             digits = grouped[0].replace(grouped[1], "") + digits[grouped.end() :]

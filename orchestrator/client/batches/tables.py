@@ -1,6 +1,8 @@
 """Finds the header of a table, and reads the rows under it."""
 
+import re
 from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from orchestrator.client.batches.columns import BadRow, Columns, Row, loosely
@@ -9,6 +11,8 @@ from orchestrator.errors import InvalidInput
 Line = tuple[int, list[str]]
 """A number that a person can find, and the cells."""
 LINES_SEARCHED = 30
+_END: Line = (0, [])
+_TOTAL = re.compile(r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt):?", re.IGNORECASE)
 
 
 class Header(NamedTuple):
@@ -47,12 +51,14 @@ def read_table(lines: Iterable[Line], header: Header, columns: Columns, unit: st
         )
     columns.check_header(list(named.values()))
     first, last = min(named), max(named)
-    for number, cells in lines:
+    for (number, cells), following in pairwise(chain(lines, [_END])):
         place = f"{unit} {number}"
         if number < start and filled(cells) >= max(len(named), 3):
             yield BadRow(place, f"It looks like data, but stands above the header in {unit} {start}.")
         elif number <= start:
             continue
+        elif following is _END and _is_total(cells):
+            yield BadRow(place, "It looks like the totals. Remove it or, if it is data, move it up.")
         elif stray := next((cell for index, cell in enumerate(cells) if index not in named and cell.strip()), None):
             advice = "Name its column, or put quotes around a value that holds the delimiter."
             yield BadRow(place, f"The cell {stray!r:.60} has no header. {advice}")
@@ -63,3 +69,8 @@ def read_table(lines: Iterable[Line], header: Header, columns: Columns, unit: st
             maybe_header = len(named) > 1 and len(row[names[first]]) <= len(names[first]) + 1
             if not (maybe_header and all(loosely(name) == loosely(cell) for name, cell in row.items())):  # joined files
                 yield columns.row(place, row, is_json=False)
+
+
+def _is_total(cells: list[str]) -> bool:
+    label, *sums = (cell.strip() for cell in cells if cell.strip())
+    return bool(_TOTAL.fullmatch(label) and sums) and not any(letter.isalpha() for cell in sums for letter in cell)
