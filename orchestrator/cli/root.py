@@ -1,12 +1,14 @@
 """The command group. A command's module is imported only when it is needed, so that start-up stays quick."""
 
 import pkgutil
+import signal
 from importlib import import_module
 from typing import Any
 
 import click
 
 from orchestrator.cli import commands
+from orchestrator.cli.text import safe
 from orchestrator.errors import OrchestratorError
 
 
@@ -25,7 +27,9 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except OrchestratorError as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException(safe(str(error))) from None
+        except KeyboardInterrupt:
+            ctx.exit(128 + signal.SIGINT)
 
 
 @click.group("orchestrator", cls=_Commands)

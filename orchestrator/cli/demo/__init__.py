@@ -1,0 +1,1 @@
+"""`orchestrator demo`: agent jobs on a private cluster."""
