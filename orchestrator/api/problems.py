@@ -1,5 +1,8 @@
 """Every error leaves as `{"detail": text}` with a status that clients can act on."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import structlog
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
@@ -36,6 +39,7 @@ _STATUSES: dict[type[OrchestratorError], int] = {
     errors.LimitExceeded: 413,
     errors.Unavailable: 503,
     errors.SetupError: 503,
+    errors.WaitTimeout: 503,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 
@@ -53,10 +57,10 @@ def problem(status: int, detail: str) -> JSONResponse:
     return JSONResponse({"detail": detail}, status, _HEADERS.get(status))
 
 
-def first_fault(faults: list[dict[str, object]]) -> str:
+def first_fault(faults: Sequence[Any]) -> str:
     """From pydantic's list. It does not repeat the input, which may be large."""
-    fault: dict = faults[0]  # type: ignore[type-arg]
-    where = ".".join(str(part)[:80] for part in fault["loc"])
+    fault = faults[0]
+    where = ".".join(str(part)[:80] for part in fault["loc"]) or "body"
     if fault["type"] == "extra_forbidden":
         return f"{where}: there is no such option, or it is not supported."
     if isinstance(fault.get("input"), bytes):
@@ -71,7 +75,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: HTTPConnection, error: RequestValidationError) -> JSONResponse:
-        return problem(422, first_fault(list(error.errors())))
+        return problem(422, first_fault(error.errors()))
 
     @app.exception_handler(HTTPException)
     async def routing(_: HTTPConnection, error: HTTPException) -> JSONResponse:

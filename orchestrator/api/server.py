@@ -17,13 +17,17 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from orchestrator.api import problems
 from orchestrator.api.browsers import BrowserGuard, is_loopback
+from orchestrator.api.native import batches, cluster, events
+from orchestrator.api.native import runs as steering
 from orchestrator.api.protocol import assistants, runs, states, threads
 from orchestrator.api.routing import BODY_BYTES, Json
 from orchestrator.api.settings import ApiSettings
 from orchestrator.client.service import ServiceClient
 from orchestrator.errors import SetupError
 
-ROUTERS: list[APIRouter] = [assistants.router, threads.router, states.router, runs.router]
+ROUTERS: list[APIRouter] = [
+    module.router for module in (assistants, threads, states, runs, steering, events, batches, cluster)
+]
 _SHUTDOWN_SECONDS = 1  # streams never finish by themselves, and their readers rejoin elsewhere
 _MOST_OPEN_FILES = 65_536
 

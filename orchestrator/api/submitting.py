@@ -1,6 +1,6 @@
 """The options of a new run that a caller may choose. The rest come from their key."""
 
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 from fastapi import Header
 from pydantic import Field
@@ -13,18 +13,27 @@ from orchestrator.engine.records import Priority
 IdempotencyKey = Annotated[str | None, Header(description="The same key from the same user returns the same run.")]
 
 
-class RunOptions(Body):
+class CommonOptions(Body):
+    """Of runs and of batches."""
+
     metadata: Object | None = None
-    user_id: Name | None = Field(None, description="For an operator: whose run it is to be.")
-    priority: Priority = Field("normal", description="`high` is for operators.")
+    user_id: Name | None = Field(default=None, description="For an operator: whose it is to be.")
+    priority: Priority = Field(default="normal", description="`high` is for operators.")
     timeout: float | None = None
+
+    def common(self, caller: Caller) -> dict[str, Any]:
+        if self.priority == "high":
+            caller.must_be_operator("The priority high")
+        chosen = {"metadata": self.metadata, "priority": self.priority, "timeout": self.timeout}
+        from_key = {"user_id": caller.acting_as(self.user_id), "tier": caller.tier, "credentials": caller.credentials}
+        return chosen | from_key
+
+
+class RunOptions(CommonOptions):
     budget_usd: float | None = None
+    budget_tokens: int | None = None
     webhook: str | None = None
 
     def for_submit(self, caller: Caller, idempotency_key: str | None) -> SubmitOptions:
-        if self.priority == "high":
-            caller.must_be_operator("The priority high")
-        chosen = {name: getattr(self, name) for name in RunOptions.model_fields}
-        chosen |= {"idempotency_key": idempotency_key, "tier": caller.tier, "credentials": caller.credentials}
-        given = {name: value for name, value in chosen.items() if value is not None}
-        return given | {"user_id": caller.acting_as(self.user_id)}  # type: ignore[return-value]
+        own = self.model_dump(include={"budget_usd", "budget_tokens", "webhook"})
+        return cast(SubmitOptions, self.common(caller) | own | {"idempotency_key": idempotency_key})

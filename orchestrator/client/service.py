@@ -6,6 +6,7 @@ from orchestrator.client.feedback import RunFeedback
 from orchestrator.client.session import Session
 from orchestrator.client.thread_records import Threads
 from orchestrator.engine.messages import Cancel
+from orchestrator.engine.records import ENDED
 from orchestrator.store import requests
 from orchestrator.store.pipelining import PipelinedRedis
 
@@ -30,3 +31,18 @@ class ServiceClient(AsyncClient):
     async def cancel(self, run_id: str, reason: str | None = None, *, rollback: bool = False) -> None:
         """As `run.cancel()`. With `rollback`, the thread goes back to its state before that run."""
         await requests.send(self.session().link, Cancel(run_id, reason, rollback))
+
+    async def logs_more(self, run_id: str, after: int) -> bool:
+        """True once the run has an event after that one, however long a person takes. False if it ends with none."""
+
+        async def look() -> bool | None:
+            has_ended = (await self.session().reader.run(run_id)).status in ENDED
+            if await self.threads.events_logged(run_id) > after:
+                return True
+            return False if has_ended else None
+
+        with self.session().logged.watch(run_id) as news:
+            while (found := await look()) is None:
+                await news.wait()
+                news.clear()
+            return found

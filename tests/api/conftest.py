@@ -1,12 +1,15 @@
 """One cluster with keys and two copies of the API, shared by every test here."""
 
+from http.server import BaseHTTPRequestHandler
+from queue import Queue
+
 import pytest
 from langgraph_sdk import get_sync_client
 
 from orchestrator.testing import Cluster
 from orchestrator.testing.model_script import echo
 from orchestrator.testing.model_server import ModelServer
-from tests.api.support import APP, Api, new_key, spawn_api
+from tests.api.support import APP, Api, local_server, new_key, spawn_api
 
 
 @pytest.fixture(scope="package")
@@ -22,9 +25,25 @@ def model(model_server):
 
 
 @pytest.fixture(scope="package")
-def cluster(tmp_path_factory, model_server):
+def receiver():
+    """A server for webhooks, with their bodies in the queue `received`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.received.put(self.rfile.read(int(self.headers["Content-Length"])).decode())
+            self.send_response(204)
+            self.end_headers()
+
+    with local_server(Handler) as server:
+        server.received = Queue()
+        yield server
+
+
+@pytest.fixture(scope="package")
+def cluster(tmp_path_factory, model_server, receiver):
     env = {"OPENAI_BASE_URL": model_server.url, "OPENAI_API_KEY": "simulated"}
-    env |= {"ORCHESTRATOR_WEBHOOK_HOSTS": "127.0.0.1", "ORCHESTRATOR_WEBHOOK_SECRET": "whsec_" + "c2VjcmV0" * 4}
+    env |= {"ORCHESTRATOR_WEBHOOK_HOSTS": f"127.0.0.1:{receiver.server_port}"}
+    env |= {"ORCHESTRATOR_WEBHOOK_SECRET": "whsec_" + "c2VjcmV0" * 4}
     with Cluster(APP, tmp_path_factory.mktemp("api"), env=env) as running:
         yield running
 

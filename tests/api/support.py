@@ -1,7 +1,10 @@
 import asyncio
 import json
+import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import httpx
@@ -25,6 +28,11 @@ class Api:
         ready = next(json.loads(line) for line in process.log.splitlines() if '"ready"' in line)
         return cls(process, f"http://127.0.0.1:{ready['port']}", ready["port"])
 
+    @cached_property
+    def shared(self):
+        """A client with no key."""
+        return self.http()
+
     def http(self, key=None):
         return httpx.Client(base_url=self.url, headers={"x-api-key": key} if key else {}, timeout=60, trust_env=False)
 
@@ -33,9 +41,9 @@ def spawn_api(cluster, *options, env=None):
     return cluster.spawn("api", "--port", "0", "--allow-origin", PAGE_ORIGIN, *options, env=env)
 
 
-def with_keys(url, action):
+def with_keys(url, action, prefix=None):
     async def act():
-        async with ServiceClient(url) as client:
+        async with ServiceClient(url, prefix=prefix) as client:
             return await action(client.api_keys)
 
     return asyncio.run(act())
@@ -43,6 +51,16 @@ def with_keys(url, action):
 
 def new_key(url, user, **options):
     return with_keys(url, lambda keys: keys.create(user, **options))[0]
+
+
+@contextmanager
+def local_server(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 def frames(response):

@@ -10,6 +10,7 @@ from fastapi import Depends, Header, Query, Request, Response
 from pydantic import Field
 
 from orchestrator.api.access import Caller, Calling, OwnRun, OwnThread
+from orchestrator.api.problems import Unsupported
 from orchestrator.api.protocol.frames import Mode
 from orchestrator.api.protocol.starting import NewRun, start
 from orchestrator.api.protocol.streams import RUN_DONE, Cursor, RunStream, final_values, thread_chunks
@@ -126,6 +127,16 @@ async def list_runs(
 @router.get("/threads/{thread_id}/runs/{run_id}", openapi_extra=_ON_THREAD)
 async def get_run(run: OwnRun) -> Json:
     return Json(run_view(await run.info()))
+
+
+@router.delete("/threads/{thread_id}/runs/{run_id}", status_code=204, openapi_extra=_ON_THREAD)
+async def delete_run(run: OwnRun, caller: Calling) -> None:
+    """For a run that was created with no thread. Any other is part of its thread's history."""
+    client = caller.client
+    thread, runs = await client.threads.get(run.thread_id), await client.runs(thread_id=run.thread_id, limit=2)
+    if thread.stored_metadata is not None or len(runs) > 1:
+        raise Unsupported("A run is part of its thread's history, and is deleted with it. Delete the thread.")
+    await client.delete(thread.id)
 
 
 @router.get("/threads/{thread_id}/runs/{run_id}/join", openapi_extra=_ON_THREAD)

@@ -10,10 +10,12 @@ from orchestrator.api.access import Caller, Calling, OwnThread
 from orchestrator.api.problems import Unsupported
 from orchestrator.api.protocol.views import Standing, ThreadStatus, matches, standings, thread_metadata
 from orchestrator.api.routing import MOST_PER_PAGE, Body, Json, Limit, Name, Object, Offset, guarded_router
+from orchestrator.engine.records import Status
 from orchestrator.errors import Conflict, InvalidInput
 from orchestrator.store.threads import ThreadRecord
 
 router = guarded_router("Threads")
+_PATIENCE_SECONDS = 30
 _ORDERS: dict[str, Callable[[Standing], Any]] = {
     "thread_id": lambda standing: standing.thread.id,
     "status": lambda standing: standing.status,
@@ -128,7 +130,22 @@ async def copy_thread(thread: OwnThread, caller: Calling) -> Json:
         return await _shown(caller, (await claim(caller, None, thread.metadata, thread.user_id))[0])
     if position.checkpoint.next:
         raise Unsupported("A copy would run this thread's pending nodes. For that, use POST /v1/runs/{id}/fork.")
-    copy = await (await client.latest(thread.id)).fork(position.id)
+    copy = await (await client.latest(thread.id)).fork(position.id, credentials=caller.credentials)
     await client.threads.label(copy.thread_id, thread.metadata)
-    await copy.wait(60)
+    await copy.wait(_PATIENCE_SECONDS)
     return await _shown(caller, await client.threads.get(copy.thread_id))
+
+
+@router.delete("/threads/{thread_id}", status_code=204)
+async def delete_thread(thread: OwnThread, caller: Calling) -> None:
+    """Cancels its runs that have not ended, then deletes it with all of its runs."""
+    client = caller.client
+    stopping = [
+        run.id
+        for status in (Status.QUEUED, Status.RUNNING, Status.INTERRUPTED, Status.PAUSED, Status.CANCELLING)
+        for run in await client.runs(thread_id=thread.id, status=status, limit=thread.open_runs)
+    ]
+    await asyncio.gather(*map(client.cancel, stopping))
+    for run_id in stopping:
+        await (await client.get(run_id)).wait(_PATIENCE_SECONDS)
+    await client.delete(thread.id)
