@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from redis.exceptions import NoScriptError, RedisError
@@ -14,6 +15,19 @@ from orchestrator.store.scripts import script
 
 T = TypeVar("T")
 RETRY_SECONDS = 0.2
+
+
+@contextmanager
+def honouring_cancel() -> Iterator[None]:
+    """redis-py writes through `asyncio.wait_for`, which in Python 3.11 swallows a cancel that comes as it ends."""
+    task = asyncio.current_task()
+    assert task
+    earlier = task.cancelling()
+    try:
+        yield
+    finally:
+        if task.cancelling() > earlier:
+            raise asyncio.CancelledError
 
 
 class Link:
@@ -59,7 +73,8 @@ class AsyncLink:
         since = None
         while True:
             try:
-                reply = await send()
+                with honouring_cancel():
+                    reply = await send()
             except RedisError as error:
                 first, since = since is None, since or time.monotonic()
                 may_wait = self._patience and (first or time.monotonic() - since < self._patience)

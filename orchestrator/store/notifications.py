@@ -10,7 +10,7 @@ from typing import Any
 from redis.exceptions import RedisError
 
 from orchestrator.store.connection import SOCKET_TIMEOUT
-from orchestrator.store.link import RETRY_SECONDS, AsyncLink
+from orchestrator.store.link import RETRY_SECONDS, AsyncLink, honouring_cancel
 
 _QUIET_SECONDS = 2.0
 
@@ -62,7 +62,8 @@ class Listener:
             self._task = None
 
     async def _listen(self, subscription: Any) -> None:
-        await subscription.subscribe(self._channel)
+        with honouring_cancel():
+            await subscription.subscribe(self._channel)
         heard_at = needed_at = time.monotonic()
         while time.monotonic() - needed_at < _QUIET_SECONDS:
             message = await subscription.get_message(timeout=_QUIET_SECONDS)
@@ -71,7 +72,8 @@ class Listener:
             if message is None:
                 if now - heard_at > SOCKET_TIMEOUT / 2:
                     raise TimeoutError
-                await subscription.ping()
+                with honouring_cancel():
+                    await subscription.ping()
                 continue
             heard_at = now
             if message["type"] == "subscribe":
