@@ -61,9 +61,9 @@ class Session:
 
     async def ask(self, request: Request) -> Reply:
         """Returns once a coordinator has applied the request, or raises what it refused it with."""
-        await requests.send(self.link, request)  # type: ignore[arg-type]
         deadline = time.monotonic() + _REPLY_SECONDS
         while time.monotonic() < deadline:
+            await requests.send(self.link, request)  # again, in case a failover undid it
             with suppress(TimeoutError):
                 async with asyncio.timeout(_COORDINATOR_CHECK_SECONDS):
                     reply = await self.until(request.reply_to, lambda: requests.reply_to(self.link, request.reply_to))

@@ -101,6 +101,9 @@ class Frame:
     def _task(self, index: int) -> Task:
         return self.ledger.tasks.get(f"{self._origin}.{index}") or Task()
 
+    def _effects_of(self, index: int) -> str:
+        return f"{self.track.cursor.line}.{self.track.cursor.steps}.{index}"
+
     def _check_loop_guards(self) -> None:
         cursor, graph = self.track.cursor, self.graph
         if cursor.steps > graph.max_steps:
@@ -197,6 +200,7 @@ class Frame:
                 suspect=task.losses >= _LOSSES_BEFORE_SUSPICION,
                 answers=task.answers,
                 handling=task.handling,
+                effects=self._effects_of(index),
                 config=self.ledger.progress.config,
                 data=hooks.data if (hooks := self.ledger.progress.hooks) else {},
             )
@@ -229,7 +233,7 @@ class Frame:
             track = Track(self.ledger, graph, path, task.child, self.ledger.positions[task.child.head])
         else:
             track = subgraphs.enter(self.track, graph, path, self._calls[index])
-            task.child = track.cursor
+            task.child, track.cursor.line = track.cursor, digest(self._effects_of(index), task.node)
         child = self._children[index] = Frame(track, self._frames, (self, index))
         return child
 

@@ -30,6 +30,8 @@ class Assignment(Struct, array_like=True, omit_defaults=True, gc=False):
     """It was on several workers that died, so it runs in a process of its own."""
     answers: list[Answer] = []
     handling: Failure | None = None
+    effects: str = ""
+    """What the idempotency keys of its effects are made from."""
     config: str = ""
     data: dict[str, Json] = {}
 

@@ -125,6 +125,8 @@ class Cursor(Struct, array_like=True, omit_defaults=True, gc=False):
     visits: dict[str, int] = {}
     written: list[str] = []
     """In a subgraph: the fields to hand back."""
+    line: str = ""
+    """With `steps`, it names a task's effects. Unlike a checkpoint's id, a step that a failover undid gets it again."""
 
 
 class Interrupt(Struct, omit_defaults=True):

@@ -258,6 +258,7 @@ class Run:
             if not opening.cursor:
                 track.mark_beginning()
             track.take_input(writes)
+        track.cursor.line = track.cursor.line or spec.id
         ledger.progress.cursor, ledger.progress.previous_run = track.cursor, opening.previous_run
         ledger.changes.thread_tip, ledger.changes.progress = spec.id, True
         self._opening = None

@@ -41,7 +41,7 @@ class Entry:
     @property
     def idempotency_key(self) -> str:
         """Changes only after a discard, since the callee must then do the work again."""
-        return digest(self.journal.assignment.task, self.key, self.discards)
+        return digest(self.journal.assignment.effects, self.key, self.discards)
 
     async def load(self) -> tuple[bool, Any]:
         earlier = await self.journal.earlier()

@@ -26,7 +26,7 @@ In motion
     celery:POOL       list    Celery messages; other lanes than "normal:" add kombu's separator and their name
     lanes:POOL        zset    lanes with messages, by whose turn it is; `lane-clocks` has each pool's clock
     bell:POOL         list    rung while there is work
-    reply:ID          string  a coordinator's reply to a client; expires
+    reply:ID          string  a coordinator's reply to a client, beside reply:ID:asked; both expire
     cache:KEY         string  a cached model reply; expires
     importing:TOKEN:KEY              records of an import in progress; expire
     credentials:ID    string  from a submit until the run begins or ends

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from orchestrator.engine.ids import token
-from orchestrator.engine.messages import Cancel, Message, Reply
+from orchestrator.engine.messages import Cancel, Reply, Request
 from orchestrator.engine.records import FORMAT, RunSpec
 from orchestrator.errors import Conflict, NotFound, Unavailable
 from orchestrator.graph.values import dumps
@@ -90,8 +90,10 @@ def _accepted_ids(reply: list[Any]) -> list[str]:
     return [run_id.decode() for run_id in detail]
 
 
-async def send(link: AsyncLink, message: Message) -> None:
-    await link.run("send", run=message.run, message=dumps(message).decode(), cancels=isinstance(message, Cancel))
+async def send(link: AsyncLink, message: Cancel | Request) -> None:
+    """However often a request is sent, it is passed on once."""
+    extra = {"cancels": True} if isinstance(message, Cancel) else {"id": message.reply_to}
+    await link.run("send", run=message.run, message=dumps(message).decode(), **extra)
 
 
 async def reply_to(link: AsyncLink, request_id: str) -> Reply | None:
