@@ -1,8 +1,10 @@
 """Flower on this cluster: read-only, and with the queue length of every pool."""
 
+import hmac
 import ipaddress
 import logging
 import signal
+from base64 import b64encode
 from functools import cache
 from typing import Any
 
@@ -102,6 +104,14 @@ class _Adaptation(BaseHandler):  # type: ignore[misc]
         """Flower's own would let every origin read an API that has no login."""
         self.set_header("X-Content-Type-Options", "nosniff")
         self.set_header("X-Frame-Options", "DENY")
+
+    def get_current_user(self) -> bool:
+        """Flower's own check fails on a password that is not ASCII."""
+        given = self.request.headers.get("Authorization", "").encode()
+        for login in default_options.basic_auth:
+            if not hmac.compare_digest(given, b"Basic " + b64encode(login.encode())):
+                raise HTTPError(401)
+        return True
 
     def prepare(self) -> Any:
         request = self.request

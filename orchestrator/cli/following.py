@@ -17,7 +17,7 @@ from orchestrator.errors import Unavailable
 from orchestrator.store import waiting
 
 NEEDS_A_PERSON = 3
-_SHOWN = ("token", "retract", "custom", "task_succeeded", "task_failed")
+_SHOWN = ("token", "retract", "custom", "limit_wait", "task_succeeded", "task_failed")
 _LINES_PER_NODE = 20
 _LOOK_SECONDS, _LONG_SILENCE = 1.5, 15.0
 
@@ -110,6 +110,7 @@ class _Narrator:
         self.spoke_at = time.monotonic()
         self._speaker: str | None = None
         self._mid_line = False
+        self._waits: set[str] = set()
         self._held: dict[str | None, list[str]] = {}
         self._lines: dict[tuple[str, int], int] = {}
 
@@ -123,6 +124,10 @@ class _Narrator:
         elif event.type == "retract":
             if not self._held.pop(event.task_id, None):
                 self.line(f"{node} withdrew its reply", dim=True)
+        elif event.type == "limit_wait":
+            if (text := f"{node} waits: {data['reason']}") not in self._waits:
+                self._waits.add(text)
+                self.line(text, fg="yellow")
         elif event.type == "custom":
             self.line(f"{node}: {brief(data, 300)}")
         else:

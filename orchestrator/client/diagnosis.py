@@ -1,6 +1,8 @@
 """Says why a run is where it is, and what would move it."""
 
+import shlex
 from collections import defaultdict
+from itertools import islice
 
 from orchestrator.client.session import Session
 from orchestrator.engine.records import ENDED, Status, Task
@@ -26,6 +28,11 @@ def stopped_because(run: StoredRun) -> str | None:
     if run.status is Status.CANCELLED:
         return f"It was cancelled.{reason} To go on: orchestrator retry {run_id}"
     if run.status is Status.PAUSED and not run.cancelling:
+        if "orchestrator budget" in reason:  # a resume would only pause it again
+            owners = {"run": run_id, "batch": run.spec.batch_id, "user": run.spec.user_id}
+            for kind, owner in owners.items():
+                reason = reason.replace(f"--{kind} ID ", f"--{kind} {shlex.quote(owner or '')} ")
+            return f"It is paused.{reason}"
         return f"It is paused.{reason} To go on: orchestrator resume {run_id}"
     if run.status is Status.INTERRUPTED and not run.cancelling:
         return _questions(run)
@@ -49,8 +56,20 @@ async def obstacle(session: Session, run: StoredRun) -> str | None:
             f"Its thread is busy with run {ahead.spec.id}, which is {ahead.status}. "
             f"Resume or cancel that one; see: orchestrator why {ahead.spec.id}"
         )
-    needed = {task.pool: task.node for task in run.tasks.values() if task.status in ("running", "waiting")}
+    if (
+        run.status is Status.QUEUED
+        and (batch := run.spec.batch_id)
+        and (hold := await waiting.batch_hold(session.link, run.spec.id)) is not None
+    ):
+        return f"Its batch is paused. {hold} To go on: orchestrator batch resume {batch}"
+    needed = {task.pool: task.node for task in _tasks(run).values() if task.status in ("running", "waiting")}
     return next(filter(None, (_unserved(processes, graph, node, pool) for pool, node in needed.items())), None)
+
+
+def _tasks(run: StoredRun) -> dict[str, Task]:
+    """With the task that calls its plugins."""
+    hooks = run.progress.hooks
+    return run.tasks | ({"": Task("running", hooks.ticket, hooks.node, hooks.pool)} if hooks and hooks.ticket else {})
 
 
 def _unserved(processes: list[ProcessInfo], graph: str, node: str, pool: str) -> str | None:
@@ -87,25 +106,30 @@ async def _progress(session: Session, run: StoredRun) -> str:
     if run.status is Status.QUEUED:
         if (count := await waiting.runs_ahead(session.link, run.spec)) is None:
             return "It is admitted, and a coordinator is about to start it."
+        if batch := run.spec.batch_id:
+            return f"It waits behind {_count(count, 'run')} of its batch. See: orchestrator batch show {batch}"
         return (
             f"It waits to be admitted, behind {_count(count, 'run')} of the same user and priority. "
             "ORCHESTRATOR_MAX_ACTIVE_RUNS sets how many are in progress at once."
         )
-    tasks = list(run.tasks.values())
-    queued = await waiting.queued_tickets(session.link, [task.ticket for task in tasks if task.status == "running"])
-    alike: dict[tuple[str, str, bool], list[Task]] = defaultdict(list)
-    for _, task in sorted(run.tasks.items(), key=lambda item: (item[1].queued_at, len(item[0]), item[0])):
+    tasks = _tasks(run)
+    running = [task.ticket for task in tasks.values() if task.status == "running"]
+    queued = await waiting.queued_tickets(session.link, running)
+    limits = await waiting.limit_waits(session.link, run.spec.id) if len(running) > len(queued) else {}
+    alike: dict[tuple[str, str, bool, str | None], list[Task]] = defaultdict(list)
+    for task_id, task in sorted(tasks.items(), key=lambda item: (item[1].queued_at, len(item[0]), item[0])):
         if task.status in ("child", "running", "waiting"):
-            alike[task.node, task.status, task.ticket in queued].append(task)
+            alike[task.node, task.status, task.ticket in queued, limits.get((task_id, task.attempt))].append(task)
     parts = [
-        await _standing(session, run, group, group[0].ticket in queued) for group in [*alike.values()][:_MOST_NODES]
+        await _standing(session, run, group, is_queued, limit)
+        for (_, _, is_queued, limit), group in islice(alike.items(), _MOST_NODES)
     ]
     if waiting_interrupts(run.tasks):
         parts.append(_questions(run))
     return " ".join(parts) or "It is between two steps."
 
 
-async def _standing(session: Session, run: StoredRun, group: list[Task], is_queued: bool) -> str:
+async def _standing(session: Session, run: StoredRun, group: list[Task], is_queued: bool, limit: str | None) -> str:
     task = group[0]
     name = repr(task.node) + (f" ({len(group)} tasks)" if len(group) > 1 else "")
     if task.status == "child":
@@ -115,6 +139,8 @@ async def _standing(session: Session, run: StoredRun, group: list[Task], is_queu
         return f"Node {name} waits because {_sentence(task.reason)}" + (
             f" Its next try is in {seconds:.0f} s." if seconds >= 1 else ""
         )
+    if limit:
+        return f"Node {name} waits because {limit}. It goes on by itself; limits are set in the app's Model and Caps."
     if not is_queued:
         return f"Node {name} is running in the pool {task.pool!r}."
     ahead, in_lane = await waiting.tasks_ahead(session.link, run.spec, task)

@@ -1,5 +1,6 @@
 """An operator's reads: where a run stands in line, how long work has waited, and how much room Redis has."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,8 +9,10 @@ from orchestrator.engine.records import Call, RunSpec, Status, Task
 from orchestrator.store.dispatch import celery_message
 from orchestrator.store.keys import lane_of
 from orchestrator.store.link import AsyncLink
+from orchestrator.store.reading import decode_event
 
 _LONGEST_SEARCH = 200_000
+_RECENT_EVENTS = 20_000
 
 
 class Memory(NamedTuple):
@@ -34,9 +37,28 @@ async def tasks_ahead(link: AsyncLink, run: RunSpec, task: Task) -> tuple[int, i
 
 async def runs_ahead(link: AsyncLink, run: RunSpec) -> int | None:
     """None unless the run waits for admission."""
-    key = link.keys("backlog", lane_of(run.priority, run.user_id))
-    place: int | None = await link.command("LPOS", key, run.id)
+    lane = await link.command("HGET", link.keys("run", run.id), "lane") or b""
+    place: int | None = await link.command("LPOS", link.keys("backlog", lane.decode()), run.id)
     return place
+
+
+async def batch_hold(link: AsyncLink, run_id: str) -> str | None:
+    """Why the run's batch starts no more runs."""
+    lane = await link.command("HGET", link.keys("run", run_id), "lane") or b""
+    held, reason = await link.command("HMGET", link.keys(lane.decode()), "held", "reason")
+    return (reason or b"").decode() if held else None
+
+
+async def limit_waits(link: AsyncLink, run_id: str) -> dict[tuple[str, int], str]:
+    """By task and attempt: the model limit or cap that it waits for, as far as the end of the log tells."""
+    waits: dict[tuple[str, int], list[str]] = defaultdict(list)
+    entries = await link.command("LRANGE", link.keys("events", run_id), -_RECENT_EVENTS, -1)
+    for event in (decode_event(entry) for entry in entries if entry.startswith(b'["limit_')):
+        if event.type == "limit_wait":
+            waits[event.ref, event.attempt].append(event.data["reason"])
+        elif event.type == "limit_passed":
+            del waits[event.ref, event.attempt][:1]
+    return {attempt: reasons[-1] for attempt, reasons in waits.items() if reasons}
 
 
 async def seconds_until(link: AsyncLink, run_id: str, timer: str) -> float:

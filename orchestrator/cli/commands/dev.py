@@ -3,7 +3,7 @@ import click
 
 @click.command("dev")
 @click.argument("app", required=False)
-@click.option("--port", type=click.IntRange(1, 65535), help="For the API. [default: 8000, or a free one]")
+@click.option("--port", type=click.IntRange(1, 65535), help="For the API. [default: 2024, or a free one]")
 @click.option("--flower-port", type=click.IntRange(1, 65535), help="[default: 5555, or a free one]")
 @click.option("--reload/--no-reload", default=True, help="Load the app again when its code or .env changes.")
 def command(app: str | None, port: int | None, flower_port: int | None, reload: bool) -> None:

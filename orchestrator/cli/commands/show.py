@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from orchestrator.cli.common import json_option, print_json, run_argument, with_client
+from orchestrator.cli.money import cost_of
 from orchestrator.cli.text import brief, duration, say, size
 
 if TYPE_CHECKING:
@@ -25,15 +26,18 @@ async def command(client: "AsyncClient", run_id: str, everything: bool, with_sta
 
     run = await client.get(run_id)
     info, timeline, why = await run.info(), await read_timeline(run), await run.why()
+    usage = await run.usage()
     if as_json:
         details = {"why": why, "path": timeline.path(), "attempts": timeline.attempts, "state": dict(await run.state())}
-        print_json(await summary(run) | details | {"checkpoints": timeline.checkpoints})
+        print_json(await summary(run) | details | {"checkpoints": timeline.checkpoints, "usage": usage})
         return
     say(f"Run {info.id} of {info.graph}: {info.status}", bold=True)
     say(f"Thread {info.thread_id}" + (f", user {info.user_id}" if info.user_id else ""))
     took = duration(max(0, (info.updated_at - info.created_at).total_seconds()))
     created = f"{info.created_at.astimezone():%Y-%m-%d %H:%M:%S %Z}"
     say(f"Submitted {created}, last changed {took} later. State: {size(timeline.state_bytes)}")
+    if usage.calls:
+        say(f"Model calls: {usage.calls:,}. Tokens: {usage.spent_tokens:,}. Cost: {cost_of(usage)}")
     timeline.print_path()
     say()
     timeline.print_table(everything=everything)

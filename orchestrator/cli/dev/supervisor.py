@@ -16,7 +16,7 @@ from orchestrator.local.process import STOP_TIMEOUT
 from orchestrator.local.redis_server import free_port
 from orchestrator.settings import DEV_FOLDER, DEV_URL_FILE, Settings
 
-_USUAL_PORTS = {"api": 8000, "flower": 5555}
+_USUAL_PORTS = {"api": 2024, "flower": 5555}
 _TICK = 0.1
 
 

@@ -42,9 +42,10 @@ def _load(target: str) -> Survey:
     load_dotenv(".env", encoding="utf-8-sig")
     found, files = Survey(), []
     try:
-        manifests = load_app(target).manifests()
+        app = load_app(target)
+        manifests = app.manifests()
         found.graphs = [manifest.name for manifest in manifests]
-        found.pools = sorted({pool for manifest in manifests for pool in manifest.pools})
+        found.pools = sorted({app.hook_plan.pool, *(pool for manifest in manifests for pool in manifest.pools)})
     except OrchestratorError as error:
         found.problem, cause = str(error), error.__cause__ or error
         # A module that failed to load is no longer in sys.modules.
