@@ -22,7 +22,7 @@ from .services import RedisServices
 
 log = structlog.get_logger()
 KILLABLE_POOL = "cpu"
-_RECONCILE_SECONDS = 2.0
+_RECONCILE_SECONDS = 1.5  # also the longest that the news of a cancel can take
 _MOST_WAITING = 50_000
 _STALLED_SECONDS = 1.0
 

@@ -80,11 +80,11 @@ def _run_celery(worker: Any, stop: threading.Event) -> None:
 
 
 def _drain(executor: Executor, settings: Settings) -> None:
-    log.info("Draining", running=len(executor.attempts))
     executor.draining = True
-    for number in (signal.SIGTERM, signal.SIGINT):  # a second signal ends the wait
-        signal.signal(number, signal.default_int_handler)
     with suppress(TimeoutError, KeyboardInterrupt):
+        for number in (signal.SIGTERM, signal.SIGINT):  # a second signal ends the wait
+            signal.signal(number, signal.default_int_handler)
+        log.info("Draining", running=len(executor.attempts))
         asyncio.run_coroutine_threadsafe(executor.drain(settings.drain), executor.loop).result(settings.drain + 4)
     executor.presence.leave()
 

@@ -136,3 +136,9 @@ class Transport(stock.Transport):  # type: ignore[misc]
     def register_with_event_loop(self, connection: Any, loop: Any) -> None:
         super().register_with_event_loop(connection, loop)
         loop.call_repeatedly(1, lambda: [channel.check_take() for channel in self.channels])
+
+    def heartbeat_check(self, connection: Any, rate: int = 2) -> None:
+        """Called while Flower hears no events. Its subscription alone would stay with a frozen primary for ever."""
+        for channel in self.channels:
+            with channel.conn_or_acquire() as client:
+                client.ping()

@@ -1,6 +1,7 @@
 """The coordinator's main loop: read a batch, decide, commit."""
 
 import signal
+import sys
 import time
 
 import structlog
@@ -18,6 +19,7 @@ from orchestrator.store.presence import Presence
 from orchestrator.store.server_check import check_server
 
 log = structlog.get_logger()
+_SWITCH_SECONDS = 0.0002  # after each read or write, the main loop waits this long for every router that is spinning
 
 
 class Coordinator:
@@ -87,4 +89,5 @@ def run_coordinator(app: App, settings: Settings) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: setattr(coordinator, "stopping", True))
     arm_fuse(settings.lease)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     coordinator.run()
