@@ -7,7 +7,7 @@ SYNC := $(UV) sync --frozen --inexact
 PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14 python3.15; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 
-.PHONY: demo test test-model test-slow lint layers bench dev-env uv
+.PHONY: demo test test-model test-slow chaos soak format-sample lint layers bench dev-env uv
 
 demo: $(UV)
 	@$(SYNC) --no-default-groups
@@ -22,6 +22,16 @@ test-model: $(UV)
 
 test-slow: dev-env
 	$(BIN)/pytest -m slow $(ARGS)
+
+# make chaos SEED=7 DURATION=600 RUNS=20000. With no seed it picks one, and prints it.
+chaos: dev-env
+	$(BIN)/python -m tests.chaos $(SEED:%=--seed %) $(DURATION:%=--duration %) $(RUNS:%=--runs %)
+
+soak: dev-env
+	$(BIN)/python -m benchmarks.soak $(RUNS:%=--runs %)
+
+format-sample: dev-env
+	$(BIN)/python -m tests.data.sample
 
 lint: dev-env layers
 	$(UV) lock --check

@@ -10,7 +10,7 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
-from orchestrator.engine.records import FORMAT, RunSpec
+from orchestrator.engine.records import FORMAT, Progress, RunSpec
 from orchestrator.errors import InvalidInput
 
 Hash = dict[str, str]
@@ -33,6 +33,10 @@ class RunCopy(Struct, omit_defaults=True, forbid_unknown_fields=True):
     def spec(self) -> RunSpec:
         return msgspec.json.decode(self.fields["spec"], type=RunSpec)
 
+    @property
+    def progress(self) -> Progress:
+        return msgspec.json.decode(self.fields.get("progress", "{}"), type=Progress)
+
 
 class ThreadCopy(Struct, tag="thread", omit_defaults=True, forbid_unknown_fields=True):
     id: str
@@ -41,6 +45,8 @@ class ThreadCopy(Struct, tag="thread", omit_defaults=True, forbid_unknown_fields
     runs: list[RunCopy] = []
     checkpoints: Hash = {}
     answers: Hash = {}
+    configs: Hash = {}
+    """The versions of the live configuration that its runs use."""
 
     def source(self) -> str | None:
         """The thread that it is a fork of, until it has its own copy of the state."""

@@ -6,13 +6,13 @@ from orchestrator.errors import Conflict, NotFound
 from orchestrator.store.link import AsyncLink, Link
 from orchestrator.store.scripts import script
 
-_RUN_KEYS = ["run", "work", "events"]
+_RUN_KEYS = ["run", "work", "events", "credentials"]
 _THREAD_KEYS = ["thread", "checkpoints", "answers"]
 _RUNS_PER_SWEEP = 200
 _REFUSALS = {
     b"busy": "its run {} has not ended. Cancel that run, or wait for it",
     b"forking": "run {} was forked from it and has not begun. Wait for that run to start, or cancel it",
-    b"editing": "an edit of its run {} is waiting for a coordinator. Try again",
+    b"settling": "an edit, plugin or webhook of its run {} is under way. Try again",
 }
 
 

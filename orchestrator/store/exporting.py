@@ -77,9 +77,12 @@ async def _complete(link: AsyncLink, thread_id: str, row: list[Any], messages: d
                 (head := run.fields.get("head")) and head not in thread.checkpoints
             ):
                 raise _Changed
-    for run_id in turns:
-        runs[run_id].messages = messages.get(run_id.decode(), [])
     thread.runs = [runs[run_id] for run_id in run_ids]
+    for run in thread.runs:
+        run.messages = messages.get(run.id, [])
+    for version in {run.progress.config for run in thread.runs} - {""}:
+        if config := await link.command("HGET", link.keys("configs"), version):
+            thread.configs[version] = config.decode()
     return thread
 
 

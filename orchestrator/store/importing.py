@@ -19,6 +19,7 @@ _THREADS_PER_CALL = 100
 _BYTES_PER_CALL = 2_000_000
 _WORDS_PER_WRITE = 1000
 _USABLE_MEMORY = 0.8  # as for a submit, the rest is kept for runs in progress
+_RESERVATIONS = ("reserved_cost", "reserved_tokens")  # for model calls that stay behind in the old cluster
 _OBSTACLES = {
     b"thread": "Thread {0!r} already exists",
     b"run": "Run {1} of thread {0!r} already exists",
@@ -98,7 +99,8 @@ def _contents(thread: ThreadCopy) -> Iterator[tuple[str, str, list[str]]]:
     }
     yield "RPUSH", f"turns:{thread.id}", thread.turns
     for run in thread.runs:
-        hashes |= {f"run:{run.id}": run.fields, f"work:{run.id}": run.work}
+        unreserved = dict.fromkeys(run.fields.keys() & _RESERVATIONS, "0")
+        hashes |= {f"run:{run.id}": run.fields | unreserved, f"work:{run.id}": run.work}
         hashes |= {f"journal:{task}": entries for task, entries in run.journals.items()}
         yield "RPUSH", f"events:{run.id}", run.events
     for key, fields in hashes.items():
@@ -106,13 +108,23 @@ def _contents(thread: ThreadCopy) -> Iterator[tuple[str, str, list[str]]]:
 
 
 def _description(thread: ThreadCopy) -> dict[str, Any]:
-    return {"id": thread.id, "runs": list(map(_run_row, thread.runs)), "first": next(iter(thread.turns), False)}
+    user, is_listed = thread.fields["user"], "metadata" in thread.fields
+    return {
+        "id": thread.id,
+        "created": thread.fields["created_at"],
+        "indexes": ["threads", *([f"threads:user:{user}"] if user else [])] if is_listed else [],
+        "configs": thread.configs,
+        "runs": list(map(_run_row, thread.runs)),
+        "first": next(iter(thread.turns), False),
+    }
 
 
 def _run_row(run: RunCopy) -> dict[str, Any]:
     # No worker here holds its attempts, so they are handed back. One whose outcome is among the messages is done.
     tasks = [msgspec.json.decode(record, type=Task) for record in run.work.values()]
-    released = [dumps(Outcome(task.ticket, "released")).decode() for task in tasks if task.status == "running"]
+    tickets = [task.ticket for task in tasks if task.status == "running"]
+    tickets += [hooks.ticket] if (hooks := run.progress.hooks) and hooks.ticket else []
+    released = [dumps(Outcome(ticket, "released")).decode() for ticket in tickets]
     return {
         "id": run.id,
         "created": run.fields["created"],

@@ -3,7 +3,7 @@
 -- Request: threads, and runs (that ended earlier).
 -- Reply: {a row or false for each thread, the same for each run, the inbox entries that may concern them}.
 local function timers_of(run, work)
-  local names, found = { 'deadline', 'advance' }, {}
+  local names, found = { 'deadline', 'advance', 'hooks' }, {}
   for index = 2, #work, 2 do
     names[#names + 1] = string.match(work[index], '^%["waiting","([^"]+)"')
     if string.find(work[index], '^%["interrupted"') then
@@ -34,10 +34,9 @@ local threads, partitions = {}, {}
 for index, thread in ipairs(request.threads) do
   local fields, turns = call('HGETALL', P .. 'thread:' .. thread), call('LRANGE', P .. 'turns:' .. thread, 0, -1)
   local tip, live = call('HGET', P .. 'thread:' .. thread, 'last'), {}
-  for place, run in ipairs(turns) do
-    live[place], partitions[string.sub(run, -1)] = run_row(run), true
-  end
+  for place, run in ipairs(turns) do live[place] = run_row(run) end
   if tip and tip ~= turns[1] then live[#live + 1] = run_row(tip) end
+  partitions[string.sub(turns[1] or tip or '', -1)] = true
   threads[index] = #fields > 0 and {
     fields, turns, live, call('ZRANGE', P .. 'runs:thread:' .. thread, 0, -1),
     call('HKEYS', P .. 'checkpoints:' .. thread), call('HGETALL', P .. 'answers:' .. thread),

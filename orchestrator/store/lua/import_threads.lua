@@ -1,7 +1,7 @@
 #!lua
 -- One step of an import. Records gather under names that expire, and a thread appears when all of its have arrived.
--- Request: token, step, format, writes [{command, key, words...}], threads [{id, keys, runs, first}] with
--- runs [{id, created, indexes, key, claim, timers, messages}]. With `look`, it only looks for what is in the way.
+-- Request: token, step, format, writes [{command, key, words...}], and threads, as store/importing.py describes them.
+-- With `look`, it only looks for what is in the way.
 -- Reply: {thread, 'thread' | 'run' | 'key' | 'expired', name} for each that is. A replay changes nothing.
 --include admission
 local KEPT_SECONDS = 3600
@@ -36,6 +36,8 @@ for _, thread in ipairs(request.threads) do
     call('RENAME', staged .. key, P .. key)
     call('PERSIST', P .. key)
   end
+  for _, index in ipairs(thread.indexes) do call('ZADD', P .. index, thread.created, thread.id) end
+  for id, config in pairs(thread.configs) do call('HSETNX', P .. 'configs', id, config) end
   for _, run in ipairs(thread.runs) do
     for _, index in ipairs(run.indexes) do call('ZADD', P .. index, run.created, run.id) end
     if run.key then call('HSET', P .. 'idempotency', run.key, run.claim) end
