@@ -12,6 +12,7 @@ from orchestrator.agents.loop import Loop
 from orchestrator.agents.memory import LastN
 from orchestrator.agents.registry import ToolRegistry
 from orchestrator.agents.selector import ToolSelector
+from orchestrator.agents.settings import HIGHEST_CONFIGURED_CAP
 from orchestrator.agents.state import AgentContext, AgentInput, AgentState
 from orchestrator.agents.tools import NAME
 from orchestrator.agents.unstuck import Unstuck
@@ -21,7 +22,6 @@ from orchestrator.graph.builder import require_positive
 from orchestrator.graph.control import START
 from orchestrator.llm import Model
 
-_HIGHEST_CONFIGURED_CAP = 200
 _NODES_PER_STEP = 10
 _DEFAULT_UNSTUCK = Unstuck()
 
@@ -58,6 +58,12 @@ def check_members(name: str, members: Iterable[Any]) -> None:
             raise GraphError(f"{name!r} works with an Agent, a Team or a Planner, not with {member!r:.80}.")
 
 
+def state_graph(name: str, state: Any) -> StateGraph:
+    if not is_typeddict(state) or not AgentState.__annotations__.keys() <= state.__annotations__.keys():
+        raise GraphError(f"Agent {name!r}: state must be a TypedDict that extends AgentState.")
+    return StateGraph(state, input_schema=AgentInput if state is AgentState else state)
+
+
 class Agent(AgentGraph):
     """Thinks, calls tools and responds. Each model call and each tool call is a task of its own."""
 
@@ -86,8 +92,6 @@ class Agent(AgentGraph):
         require_positive(f"Agent {name!r}", max_steps=max_steps)
         if style not in ("native", "text"):
             raise GraphError(f"Agent {name!r}: style is 'native' or 'text', not {style!r}.")
-        if not is_typeddict(state) or not AgentState.__annotations__.keys() <= state.__annotations__.keys():
-            raise GraphError(f"Agent {name!r}: state must be a TypedDict that extends AgentState.")
         if callable(tools) or any(isinstance(value, str) for value in (tools, handoffs, examples)):
             raise GraphError(f"Agent {name!r}: tools, handoffs and examples are lists, even of one item.")
         self.model, self.prompt, self.temperature, self.params = model, prompt, temperature, params or {}
@@ -103,11 +107,11 @@ class Agent(AgentGraph):
         )
         self.tools.pick(*(selector.always if selector else ()))
         dispatcher = Dispatcher(self.tools, {agent.name: delegation_graph(agent.name, agent) for agent in sub_agents})
-        builder = StateGraph(state, input_schema=AgentInput if state is AgentState else state)
+        builder = state_graph(name, state)
         self._add_loop(builder, Loop(self, name, dispatcher), dispatcher)
         # The agent ends a turn at its own cap, with an answer. The guards lie beyond any cap that configuration sets.
         per_step = _NODES_PER_STEP + (MAX_CALLS if any(tool.reads_state for tool in self.tools) else 0)
-        self._become(builder, name, description, sub_agents, (max(max_steps, _HIGHEST_CONFIGURED_CAP) + 1) * per_step)
+        self._become(builder, name, description, sub_agents, (max(max_steps, HIGHEST_CONFIGURED_CAP) + 1) * per_step)
 
     def _add_loop(self, builder: StateGraph, loop: Loop, dispatcher: Dispatcher) -> None:
         wanted = {loop.select_tools: self.selector, loop.remember: self.memory, loop.reflect: self.unstuck}

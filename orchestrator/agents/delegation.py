@@ -1,5 +1,6 @@
 """One agent as another's tool."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -12,6 +13,8 @@ from orchestrator.compiled import CompiledGraph, StateGraph
 from orchestrator.graph.control import START, Command
 from orchestrator.graph.messages import add_messages
 from orchestrator.runtime.context import Context
+
+HANDOFF_PREFIX = "transfer_to_"
 
 
 class Errand(TypedDict, total=False):
@@ -30,7 +33,7 @@ def errand_result(state: Errand, ctx: Context) -> tuple[str, bool]:
     turn = state.get("agent_turn", {})
     if turn.get("outcome") == "handed_off":
         return f"It asked for {turn['next_agent']!r} to take over.", True
-    return shortened(state.get("answer", "")), turn.get("outcome") == "fallback"
+    return shortened(state.get("answer", "")), turn.get("outcome") in ("fallback", "error")
 
 
 def delegation_tool(name: str, description: str) -> AnyTool:
@@ -47,6 +50,11 @@ def delegation_graph(name: str, agent: CompiledGraph) -> CompiledGraph:
         text, failed = errand_result(state, ctx)
         return Command(update=outcome(ctx, state["call_id"], name, text, failed=failed), graph=Command.PARENT)
 
+    return errand_graph(agent, report)
+
+
+def errand_graph(agent: CompiledGraph, report: Callable[..., Any]) -> CompiledGraph:
+    """`report` runs whether the agent ends or fails. Its `Command.PARENT` is all that leaves this graph."""
     builder = StateGraph(Errand).add_node("agent", agent, on_error="report").add_node("report", report, pool="llm")
     return builder.add_edge(START, "agent").add_edge("agent", "report").compile()
 
@@ -56,4 +64,4 @@ def handoff_tool(target: str, description: str) -> AnyTool:
         return ToolResult(f"{target} now has this conversation. Note for {target}: {note}", hand_off=target)
 
     summary = f"Hands the conversation to the agent {target}. {description}".strip()
-    return Tool(transfer, name=f"transfer_to_{target}", description=summary, pool="llm")
+    return Tool(transfer, name=HANDOFF_PREFIX + target, description=summary, pool="llm")

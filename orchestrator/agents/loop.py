@@ -17,9 +17,10 @@ from orchestrator.agents.conversation import (
 )
 from orchestrator.agents.dispatch import Commands, Dispatcher
 from orchestrator.agents.execution import shortened
-from orchestrator.agents.state import AgentContext, Turn, Working
+from orchestrator.agents.settings import setting
+from orchestrator.agents.state import AgentContext, AgentState, Turn, Working
 from orchestrator.agents.tools import AnyTool
-from orchestrator.agents.turns import Standing
+from orchestrator.agents.turns import Standing, conclude
 from orchestrator.agents.unstuck import TROUBLES, Unstuck, trouble_in
 from orchestrator.graph.control import Command
 from orchestrator.graph.messages import RemoveMessage
@@ -44,9 +45,9 @@ class Loop:
         self._unstuck = agent.unstuck or Unstuck()
 
     async def think(self, state: Working, ctx: Context) -> Commands:
-        now = Standing(state, self._name)
+        now = Standing(state, self._name, ctx)
         commands = self._detour(state, now, ctx) or await self._step(state, now, ctx)
-        return _commit(now, *commands)
+        return now.commit(*commands)
 
     def _detour(self, state: Working, now: Standing, ctx: Context) -> Commands | None:
         """Where to go instead of asking the model, if anywhere."""
@@ -60,7 +61,7 @@ class Loop:
                 turn["stalled"] = 0
             elif (node := self._stall(turn, trouble, ctx)) != "think":
                 return [Command(goto=node)]
-        if turn["steps"] >= self._setting(ctx, "max_steps", agent.step_cap):
+        if turn["steps"] >= setting(ctx, self._name, "max_steps", agent.step_cap):
             turn["trouble"] = "step_cap"
             return [Command(goto="give_up")]
         if agent.selector and "tools" not in turn and len(agent.tools) > agent.selector.limit:
@@ -87,7 +88,7 @@ class Loop:
         tools = [tool for tool in agent.tools if "tools" not in turn or tool.name in turn["tools"]]
         options = dict(agent.params(AgentContext(state, ctx, turn)) if callable(agent.params) else agent.params)
         options |= {"stop": text_format.STOP} | options if agent.style == "text" else {"tools": tools}
-        options["temperature"] = self._setting(ctx, "temperature", options.get("temperature", agent.temperature))
+        options["temperature"] = setting(ctx, self._name, "temperature", options.get("temperature", agent.temperature))
         reply = await ctx.llm.chat(self._prompt(state, now, tools, ctx), model=self._model(ctx), **options)
         turn.pop("advice", None)
         message = reply.message
@@ -107,7 +108,7 @@ class Loop:
 
     def _prompt(self, state: Working, now: Standing, tools: list[AnyTool], ctx: Context) -> list[Message]:
         agent, turn = self._agent, now.turn
-        own = self._setting(ctx, "system_prompt", agent.prompt)
+        own = setting(ctx, self._name, "system_prompt", agent.prompt)
         remembered, shown = self._view(state, now)
         plan = "".join(f"\n{number}. {step}" for number, step in enumerate(turn.get("plan", ()), 1))
         parts = [
@@ -126,19 +127,19 @@ class Loop:
         ]
 
     async def select_tools(self, state: Working, ctx: Context) -> Commands:
-        now, selector = Standing(state, self._name), self._agent.selector
+        now, selector = Standing(state, self._name, ctx), self._agent.selector
         assert selector
         now.turn["tools"] = await selector.select(self._agent.tools, now.history, ctx, self._model(ctx))
-        return _commit(now)
+        return now.commit()
 
     async def remember(self, state: Working, ctx: Context) -> Working:
         assert self._agent.memory
-        history = Standing(state, self._name).history
+        history = Standing(state, self._name, ctx).history
         notes = await self._agent.memory.refresh(history, self._notes(state), ctx, self._model(ctx))
         return {"agent_memory": state.get("agent_memory", {}) | {self._name: notes}}
 
     async def reflect(self, state: Working, ctx: Context) -> Commands:
-        now = Standing(state, self._name)
+        now = Standing(state, self._name, ctx)
         tools = "".join(f"\n- {tool.name}: {tool.description}" for tool in self._agent.tools)
         task = (
             f"The assistant in this conversation is stuck: {TROUBLES[now.turn['trouble']]}. Say in a few sentences "
@@ -147,25 +148,25 @@ class Loop:
         now.turn["strategy"] = (await self._consult(task, state, now, ctx)).text
         now.turn["recoveries"].append("reflect")
         now.turn.pop("tools", None)  # the new strategy may need others
-        return _commit(now)
+        return now.commit()
 
     async def assess(self, state: Working, ctx: Context) -> Commands:
-        now = Standing(state, self._name)
+        now = Standing(state, self._name, ctx)
         task = (
             "Name your doubts about the assistant's last answer, and rate from 0 to 1 your confidence that it is right."
         )
         assessment = (await self._consult(task, state, now, ctx, output=Assessment)).parsed
         now.turn["confidence"] = assessment.confidence
         if assessment.confidence >= (self._unstuck.min_confidence or 0):
-            return _commit(now, Command(goto="respond"))
+            return now.commit(Command(goto="respond"))
         doubted = now.history.pop()[0]
         now.turn["seen"] = now.last["id"]
         now.turn["advice"] = f"You answered:\n{shortened(text_of(doubted), _QUOTED)}\n\nCheck this: {assessment.doubts}"
         withdrawal = {"messages": [RemoveMessage(doubted["id"])]}
-        return _commit(now, Command(update=withdrawal, goto=self._stall(now.turn, "low_confidence", ctx)))
+        return now.commit(Command(update=withdrawal, goto=self._stall(now.turn, "low_confidence", ctx)))
 
     async def give_up(self, state: Working, ctx: Context) -> Commands:
-        now = Standing(state, self._name)
+        now = Standing(state, self._name, ctx)
         reason = TROUBLES[now.turn["trouble"]]
         if self._unstuck.ask_person:
             request = shortened(text_of(now.history[last_request(now.history)][0]), _QUOTED)
@@ -173,17 +174,15 @@ class Loop:
         else:
             answer = self._unstuck.fallback or f"I could not finish this: {reason}."
         now.turn["outcome"] = "person" if self._unstuck.ask_person else "fallback"
-        return _commit(now, Command(update={"messages": [said("assistant", answer)]}))
+        return now.commit(Command(update={"messages": [said("assistant", answer)]}))
 
-    async def respond(self, state: Working, ctx: Context) -> Working:
+    async def respond(self, state: Working, ctx: Context) -> AgentState:
         turn = state["agent_turn"].copy()
         turn.setdefault("outcome", "answered")
         if turn["outcome"] == "handed_off":
             ctx.emit({"agent": self._name, "to": turn["next_agent"]}, type="handoff")
             return {"answer": ""}
-        answer = text_of(as_openai(state["messages"][-1]))
-        ctx.emit({"agent": self._name, "outcome": turn["outcome"], "answer": answer}, type="final_answer")
-        return {"answer": answer, "agent_turn": turn}
+        return conclude(ctx, turn, text_of(as_openai(state["messages"][-1])))
 
     def _stall(self, turn: Turn, trouble: str, ctx: Context) -> str:
         node = self._unstuck.note(turn, trouble) if self._agent.unstuck else "think"
@@ -203,12 +202,4 @@ class Loop:
         return state.get("agent_memory", {}).get(self._name, {})
 
     def _model(self, ctx: Context) -> Any:
-        return self._setting(ctx, "model", self._agent.model)
-
-    def _setting(self, ctx: Context, name: str, coded: Any) -> Any:
-        configured = getattr(ctx.config(self._name), name) if hasattr(ctx, "config") else None
-        return coded if configured is None else configured
-
-
-def _commit(now: Standing, *commands: Command[Any]) -> Commands:
-    return [*(Command(update=update) for update in now.updates), *commands, Command(update={"agent_turn": now.turn})]
+        return setting(ctx, self._name, "model", self._agent.model)

@@ -9,7 +9,7 @@ from orchestrator.agents.conversation import Message, as_openai
 from orchestrator.graph.messages import add_messages
 from orchestrator.runtime.context import Context
 
-Outcome = Literal["answered", "finished", "handed_off", "fallback", "person"]
+Outcome = Literal["answered", "finished", "handed_off", "fallback", "person", "below_pass_score", "error"]
 
 
 class Turn(TypedDict, total=False):
@@ -25,7 +25,9 @@ class Turn(TypedDict, total=False):
     recoveries: list[str]
     """What was tried against them, in order: "nudge", "reflect"."""
     trouble: str
-    """The latest: "repeated_call", "tool_errors", "unreadable_reply", "low_confidence" or "step_cap"."""
+    """The latest thing that went wrong, such as "repeated_call" or "step_cap"."""
+    error: str
+    score: float
     confidence: float
     next_agent: str
     plan: list[str]

@@ -76,7 +76,8 @@ def parse(reply: Message, tools: Sequence[AnyTool]) -> Message:
 
 
 def _arguments(written: str, name: str, tools: Sequence[AnyTool]) -> object:
-    written = written.strip().strip("`").removeprefix("json\n").strip()
+    written = written.strip().strip("`").strip()
+    written = re.sub(r"\Ajson\s+(?={)", "", written)  # the language of a code fence
     if not written:
         return {}
     if written.startswith("{"):

@@ -9,7 +9,9 @@ _SECONDS = 20
 _LARGEST_REPLY = 4 * 1024 * 1024
 
 
-async def fetch_json(service: str, method: str, url: str, **request: Any) -> dict[str, Any]:
+async def fetch_json(
+    service: str, method: str, url: str, advice: dict[int, str] | None = None, **request: Any
+) -> dict[str, Any]:
     """Raises `ConnectionError` for what may pass, which the tool's retries cover, and `ToolError` for the rest."""
     import aiohttp
 
@@ -26,7 +28,9 @@ async def fetch_json(service: str, method: str, url: str, **request: Any) -> dic
     except (aiohttp.ClientError, TimeoutError) as error:  # its text may hold the URL, and so a password
         raise ConnectionError(f"{service} did not answer ({type(error).__name__}).") from None
     if not response.ok:
-        problem = f"{service} answered HTTP {response.status}: {' '.join(body.decode(errors='replace').split())[:300]}"
+        # Advice replaces the body, which for a refused key may quote a part of it.
+        detail = (advice or {}).get(response.status) or " ".join(body.decode(errors="replace").split())
+        problem = f"{service} answered HTTP {response.status}. {detail}"
         raise ConnectionError(problem) if response.status == 429 or response.status >= 500 else ToolError(problem)
     try:
         return dict(json.loads(body))
