@@ -8,6 +8,7 @@ import msgspec
 
 from orchestrator import limits
 from orchestrator.errors import InvalidInput, suggest
+from orchestrator.graph.codec import lost_in_json
 from orchestrator.graph.manifest import Manifest
 from orchestrator.graph.schema import contents
 from orchestrator.graph.state import as_json
@@ -30,7 +31,12 @@ class InputRules:
         for name in schema["required"] if starts_thread else ():
             if name not in values:
                 raise InvalidInput(f"The input lacks the required field {name!r}.")
-        present = {name: value for name, value in values.items() if value is not None}
+        return self._typed(values)
+
+    def _typed(self, values: Values) -> Values:
+        """Checks those of the fields that an input may have."""
+        strict = self.manifest.strict_fields
+        present = {name: value for name, value in values.items() if value is not None or name in strict}
         if not self._validator.is_valid(present):
             problem = next(iter(self._validator.iter_errors(present)))
             field, *path = problem.instance_path
@@ -42,7 +48,7 @@ class InputRules:
         for name in values:
             if name not in self.manifest.fields and not schema["additionalProperties"]:
                 raise InvalidInput(f"The state has no field {name!r}.{suggest(name, self.manifest.fields)}")
-        return values
+        return self._typed(values)
 
     def as_values(self, given: Any) -> Values:
         fields = contents(given)
@@ -54,6 +60,8 @@ class InputRules:
                 listed = value if isinstance(value, list) else [value]
                 value = [list(item) if isinstance(item, tuple) else item for item in listed]
             values[name] = as_json(f"Field {name}", value, convert=name in self.manifest.typed_fields)
+            if name in self.manifest.typed_fields and (problem := lost_in_json(value)):
+                raise InvalidInput(f"Field {problem.describe(name)}.")
         return values
 
 

@@ -102,7 +102,8 @@ class Frame:
         return self.ledger.tasks.get(f"{self._origin}.{index}") or Task()
 
     def _effects_of(self, index: int) -> str:
-        return f"{self.track.cursor.line}.{self.track.cursor.steps}.{index}"
+        cursor = self.track.cursor
+        return f"{cursor.line}.{cursor.earlier_steps + cursor.steps}.{index}"
 
     def _check_loop_guards(self) -> None:
         cursor, graph = self.track.cursor, self.graph

@@ -127,6 +127,8 @@ class Cursor(Struct, array_like=True, omit_defaults=True, gc=False):
     """In a subgraph: the fields to hand back."""
     line: str = ""
     """With `steps`, it names a task's effects. Unlike a checkpoint's id, a step that a failover undid gets it again."""
+    earlier_steps: int = 0
+    """Those of the runs that this one continues. They keep the names of effects, but do not count for loop guards."""
 
 
 class Interrupt(Struct, omit_defaults=True):

@@ -248,6 +248,8 @@ class Run:
             check_fit(graph, ledger, opening.cursor)
             pending = {call.node: 1 for call in track.position.checkpoint.next}  # loop guards count per run
             track.cursor.steps, track.cursor.visits = min(1, len(pending)), pending
+            track.cursor.line = opening.cursor.line
+            track.cursor.earlier_steps = opening.cursor.earlier_steps + opening.cursor.steps - track.cursor.steps
             ledger.tasks.update(opening.tasks)
             ledger.index_tasks()
             ledger.changes.took_over = opening.previous_run
@@ -261,7 +263,7 @@ class Run:
         track.cursor.line = track.cursor.line or spec.id
         ledger.progress.cursor, ledger.progress.previous_run = track.cursor, opening.previous_run
         ledger.changes.thread_tip, ledger.changes.progress = spec.id, True
-        self._opening = None
+        self._opening, self._superseded = None, False
         if spec.answers is not None:
             self._resume(spec.answers, spec.user_id)
 
@@ -279,7 +281,7 @@ class Run:
         ledger, cursor = self.ledger, self.ledger.progress.cursor
         if graph is None:
             raise Conflict(f"No coordinator serves the graph {ledger.spec.graph!r}, whose reducers an edit needs.")
-        if self._superseded:
+        if self._superseded and cursor:
             raise Conflict("A later run has continued this thread. Edit that one, or fork this one.")
         working = any(task.status in ("running", "waiting") for task in ledger.tasks.values())
         if cursor is None or working or ledger.status in (Status.QUEUED, Status.RUNNING):

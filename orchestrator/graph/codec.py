@@ -136,16 +136,35 @@ def _parts(value: Any) -> dict[Any, Any] | None:
     return None
 
 
+def _never_exact(value: Any) -> Unstorable | None:
+    if isinstance(value, Secret | SecretStr | SecretBytes):
+        return Unstorable("secrets do not belong in state. Open them in the app's lifespan")
+    if isinstance(value, datetime | time) and value.tzinfo and value.tzinfo.utcoffset(None) is None:
+        return Unstorable("its named time zone would come back as a fixed offset. Convert it to UTC")
+    return None
+
+
+def lost_in_json(value: Any) -> Unstorable | None:
+    """For a client, which lacks the declared types and so cannot read a value back."""
+    if isinstance(value, BaseModel):
+        for name, field in type(value).model_fields.items():
+            if field.exclude and name in value.model_fields_set:
+                return Unstorable("its model excludes it from JSON, so the value would be lost", name)
+    for key, part in (_parts(value) or {}).items():
+        if problem := lost_in_json(part):
+            problem.path.insert(0, key)
+            return problem
+    return _never_exact(value)
+
+
 def _difference(written: Any, returned: Any) -> Unstorable | None:
     kind = type(written)
     if kind is not type(returned) and (kind, type(returned)) != (int, float):
         return Unstorable(f"a {kind.__name__} would come back as {type(returned).__name__}. Declare its exact type")
     if kind is str or kind is int or kind is float:
         return None if written == returned else Unstorable("it would come back changed")
-    if isinstance(written, Secret | SecretStr | SecretBytes):
-        return Unstorable("secrets do not belong in state. Open them in the app's lifespan")
-    if isinstance(written, datetime | time) and written.tzinfo and written.tzinfo.utcoffset(None) is None:
-        return Unstorable("its named time zone would come back as a fixed offset. Convert it to UTC")
+    if problem := _never_exact(written):
+        return problem
     before, after = _parts(written), _parts(returned)
     if before is None or after is None:
         same = str(written) == str(returned) if kind is Decimal else written == returned

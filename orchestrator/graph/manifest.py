@@ -23,6 +23,8 @@ class Manifest(Struct, kw_only=True):
     typed_fields: list[str]
     """Fields that turn JSON back into a Decimal, a date or a model. Others take only JSON."""
     message_fields: list[str]
+    strict_fields: list[str] = []
+    """Fields that take None only if their type allows it."""
 
     def to_mermaid(self) -> str:
         ids = {name: f"n{index}" for index, name in enumerate(self.nodes)} | {START: START, END: END}
@@ -51,6 +53,7 @@ def describe(name: str, graph: Graph) -> Manifest:
         fields=list(fields.declared),
         typed_fields=[field.name for field in fields.declared.values() if field.codec.converts],
         message_fields=[field.name for field in fields.declared.values() if field.holds_messages],
+        strict_fields=[field.name for field in fields.declared.values() if field.concatenates or not field.takes_none],
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import repeat
 
 from msgspec import Struct
 
@@ -105,7 +106,8 @@ def _joined(group: list[Writer]) -> list[Writer]:
 
 
 def _add_messages(name: str, before: Values, group: list[Writer]) -> None:
-    seen = {message.get("id") for message in before.get(name) or ()}
+    written = {message["id"] for _, write in group for message in write.value}
+    seen = written.intersection(map(dict.get, before.get(name) or (), repeat("id")))  # one pass, none of it in Python
     for change, write in group:
         expected = len(seen) + len(write.value)
         seen.update(message["id"] for message in write.value)

@@ -2,6 +2,7 @@ import operator
 from typing import Annotated, TypedDict
 
 import pytest
+from pydantic import BaseModel
 
 from orchestrator import START, RetryPolicy, RunFailed, StateGraph
 
@@ -12,6 +13,11 @@ THREE_TRIES = RetryPolicy(max_attempts=3, **QUICKLY)
 class Log(TypedDict, total=False):
     log: Annotated[list, operator.add]
     value: object
+
+
+class Model(BaseModel):
+    count: int
+    notes: Annotated[list[str], operator.add] = []
 
 
 def logs(entry):

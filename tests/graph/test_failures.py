@@ -145,3 +145,17 @@ def test_an_effect_that_fails_is_repeated_with_the_same_key_and_another_task_get
 def test_an_effects_result_that_cannot_be_stored_names_the_effect():
     graph = chain(Log, lambda state, ctx: ctx.once_sync("price", lambda: Decimal(1))).compile()
     assert "once('price')" in str(failure_of(graph))
+
+
+def test_an_effect_keeps_its_key_when_a_later_run_goes_on_from_its_failure():
+    keys = []
+
+    def send(idempotency_key):
+        keys.append(idempotency_key)
+        assert len(keys) > 2
+
+    thread = chain(Log, logs("first"), *[lambda state, ctx: ctx.once_sync("send", send)] * 2).compile().thread()
+    failure_of(thread, {})
+    failure_of(thread)
+    thread.invoke()
+    assert keys[0] == keys[1] == keys[2] != keys[3]

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, field_validator
 from orchestrator import START, MessagesState, RemoveMessage, Send, StateGraph, add_messages
 from orchestrator.errors import InvalidInput
 from tests.graph import exact_values as exact
-from tests.graph.support import Log, chain, failure_of, logs, side_by_side
+from tests.graph.support import Log, Model, chain, failure_of, logs, side_by_side
 
 
 @pytest.mark.parametrize("kind", exact.STATE_CLASSES)
@@ -46,11 +46,6 @@ def test_a_value_that_would_not_come_back_is_refused_by_field_name(field):
 class Typed(TypedDict, total=False):
     count: Required[int]
     notes: Annotated[list[str], operator.add]
-
-
-class Model(BaseModel):
-    count: int
-    notes: Annotated[list[str], operator.add] = []
 
 
 @dataclasses.dataclass
