@@ -59,7 +59,7 @@ def progress(info: BatchInfo) -> str:
         parts.append(f"{info.rate:,.1f} rows/s" if info.rate >= 1 else f"{info.rate * 60:.1f} rows/min")
     parts.append(cost(info))
     if info.status is BatchStatus.RUNNING and info.projection:
-        left = info.submitted - info.ended if info.submitted < info.total else info.total - info.ended
+        left = info.submitted - info.ended  # of a sample, only its own rows
         parts.append(f"{duration(info.projection.seconds_left * left / max(1, info.total - info.ended))} left")
     elif info.status in (BatchStatus.PAUSING, BatchStatus.CANCELLING):
         parts.append(info.status)

@@ -54,6 +54,8 @@ async def run(
     The same command again goes on with the same batch, and no row runs twice. Ctrl-C leaves it running.
     The exit status is 0 if every run succeeds, 3 if the batch waits for a person or a budget, and else 1.
     """
+    from asyncio import CancelledError
+
     from orchestrator.client.batches import FileOptions
     from orchestrator.client.batches.exporting import check_destination
 
@@ -65,7 +67,14 @@ async def run(
         options["metadata"] = read_json("--metadata", options["metadata"])
     reading = {name: options.pop(name) for name in ("keep", "decimal", "dates", "delimiter", "sheet")}
     columns = {column: field.strip() for column, _, field in (pair.rpartition("=") for pair in mapped)}
-    batch = await client.batches.submit(graph, file, file_options=FileOptions(columns=columns, **reading), **options)
+    note(f"Checking and submitting {file}", dim=True)
+    try:
+        batch = await client.batches.submit(
+            graph, file, file_options=FileOptions(columns=columns, **reading), **options
+        )
+    except CancelledError:
+        note("\nAny rows that were submitted go on; see `orchestrator batch list`. The same command submits the rest.")
+        raise
     if batch.existed:
         note(f"Going on with batch {batch.id}, which has these rows. To run them afresh, add --name with a new name.")
     else:
