@@ -85,3 +85,8 @@ async def event_count(link: AsyncLink, run_id: str) -> int:
 async def memory(link: AsyncLink) -> Memory:
     info = await link.persist(lambda: link.redis.info("memory"))
     return Memory(info["used_memory"], info.get("maxmemory") or None)
+
+
+async def running_tasks(link: AsyncLink) -> dict[str, int]:
+    reply = await link.run("count_running")
+    return {pool.decode(): count for pool, count in zip(reply[::2], reply[1::2], strict=True)}

@@ -40,6 +40,10 @@ async def queue_up(state, ctx: Context):
     return {"text": (await ctx.llm.chat(state["text"], model="scarce")).text}
 
 
+async def spend(state, ctx: Context):
+    return {"notes": [(await ctx.llm.chat(prompt, model="scarce")).text for prompt in ("first", "second")]}
+
+
 def check(state):
     if not Path(state["gate"]).exists():
         raise ValueError(state.get("text", "the gate is shut"))
@@ -104,4 +108,5 @@ mixed = (
 )
 chorus = fan("chorus", recite, pool="llm")
 limited = single("limited", queue_up, pool="llm")
+costly = single("costly", spend, pool="llm")
 app = App(models={"scarce": Model("scarce", concurrency=1, price=Price(1000, 1000))})

@@ -1,9 +1,11 @@
 import json
+import multiprocessing
 import os
 import re
 import subprocess
 import sys
 import time
+import uuid
 from pathlib import Path
 
 import psutil
@@ -11,6 +13,8 @@ import psutil
 APP = Path(__file__).with_name("app.py")
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 HOSTILE = "[bold red]x[/] [/oops] \x1b]0;title\x07\x1b[2J\x9b31m\r世界"
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["orchestrator.app", "orchestrator.cli.following", "psutil", "pytest"])
 
 
 def eventually(look, timeout=60):
@@ -35,28 +39,38 @@ def survivors(processes):
     return [process for process in processes if lives(process)]
 
 
-class Started:
-    """A command that is running, with its output in files."""
+class Output:
+    def __init__(self, stem):
+        self.paths = stem.with_suffix(".out"), stem.with_suffix(".err")
 
-    def __init__(self, command, stem, stdin, **options):
-        self._paths = stem.with_suffix(".out"), stem.with_suffix(".err")
-        with self._paths[0].open("wb") as out, self._paths[1].open("wb") as err:
-            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=out, stderr=err, **options)
-        with self.process.stdin:
-            self.process.stdin.write(stdin)
-
-    out = property(lambda self: self._paths[0].read_bytes().decode(errors="replace"))
-    err = property(lambda self: self._paths[1].read_bytes().decode(errors="replace"))
+    out = property(lambda self: self.paths[0].read_bytes().decode(errors="replace"))
+    err = property(lambda self: self.paths[1].read_bytes().decode(errors="replace"))
     json = property(lambda self: json.loads(self.out))
 
-    def says(self, pattern, times=1):
+    def has_ended(self):
+        return True
+
+    def says(self, pattern):
         def look():
-            ended = self.process.poll() is not None
+            ended = self.has_ended()
             found = re.findall(pattern, self.out + self.err)
-            assert len(found) >= times or not ended, self.out + self.err
-            return found[times - 1 :]
+            assert found or not ended, self.out + self.err
+            return found
 
         return eventually(look)[0]
+
+
+class Started(Output):
+    """A command that is running."""
+
+    def __init__(self, words, stem, **options):
+        super().__init__(stem)
+        with self.paths[0].open("wb") as out, self.paths[1].open("wb") as err:
+            command = [sys.executable, "-m", "orchestrator", *words]
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=out, stderr=err, **options)
+
+    def has_ended(self):
+        return self.process.poll() is not None
 
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
@@ -66,11 +80,24 @@ class Started:
         return self
 
 
+def run_command(words, folder, env, paths):
+    from orchestrator.cli import main
+
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(env)
+    for number, path in enumerate(paths):
+        os.dup2(os.open(path, os.O_RDWR | os.O_CREAT), number)
+    sys.stdin = os.fdopen(0)
+    main(words)
+
+
 class Cli:
+    """Each command is a process. A call forks it from one that has the imports done, which saves most of its time."""
+
     def __init__(self, folder, **env):
         self.folder, self.env, self._started = folder, clean_environment() | env, []
-        self._outputs = folder / ".outputs"
-        self._outputs.mkdir(exist_ok=True)
+        (folder / ".outputs").mkdir(exist_ok=True)
 
     def __enter__(self):
         return self
@@ -80,17 +107,22 @@ class Cli:
             started.process.kill()
             started.process.wait()
 
-    def start(self, *args, stdin=b"", **env):
-        words = [json.dumps(word, default=str) if isinstance(word, dict) else str(word) for word in args]
-        command, stem = (
-            [sys.executable, "-m", "orchestrator", *words],
-            self._outputs / f"{id(self)}-{len(self._started)}",
-        )
-        self._started.append(Started(command, stem, stdin, cwd=self.folder, env=self.env | env))
+    def start(self, *args, **env):
+        self._started.append(Started(self._words(args), self._stem(), cwd=self.folder, env=self.env | env))
         return self._started[-1]
 
-    def __call__(self, *args, status=0, **options):
-        return self.start(*args, **options).exits(status)
+    def __call__(self, *args, status=0, stdin=b"", **env):
+        output = Output(stem := self._stem())
+        stem.write_bytes(stdin)
+        details = self._words(args), self.folder, self.env | env, (stem, *output.paths)
+        process = FORKS.Process(target=run_command, args=details)
+        process.start()
+        try:
+            process.join(100)
+        finally:
+            process.kill()
+        assert process.exitcode == status, output.out + output.err
+        return output
 
     def refuses(self, *args, **options):
         """Returns the one line that it printed."""
@@ -98,3 +130,9 @@ class Cli:
         [line] = refused.err.splitlines()
         assert not refused.out
         return line
+
+    def _words(self, args):
+        return [json.dumps(word, default=str) if isinstance(word, dict) else str(word) for word in args]
+
+    def _stem(self):
+        return self.folder / ".outputs" / uuid.uuid4().hex

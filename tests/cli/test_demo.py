@@ -44,6 +44,7 @@ def test_with_a_model_it_says_first_how_many_jobs_it_runs(bare, tmp_path):
     assert "Running 3 ReAct agent jobs on the real model mine" in said_first[0]
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_no_process_and_no_file(bare, tmp_path):
     (tmp_path / "scratch").mkdir()
     demo = bare.start("demo", TMPDIR=str(tmp_path / "scratch"))
@@ -75,12 +76,13 @@ def test_the_installed_demo_runs_as_an_ordinary_user_with_no_redis_on_path(sourc
     if source == "wheel":
         uv("build", "--out-dir", "dist", "clone")
         [requirement] = home.glob("dist/*.whl")
-    uv("venv", "--python", os.path.realpath(sys.executable), "venv")
+    is_root = os.geteuid() == 0  # then it drops to a user who may be unable to read root's own Python
+    uv("venv", "--python", shutil.which("python3", path=os.defpath) if is_root else sys.executable, "venv")
     uv("pip", "install", "--python", "venv/bin/python", "--link-mode", "copy", requirement)
     shutil.rmtree(home / "clone")
     env = {name: value for name, value in clean_environment().items() if not name.startswith("XDG_")}
     env |= {"PATH": str(home / "venv/bin"), "HOME": str(home)}
-    user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+    user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if is_root else {}
     demo = subprocess.run(["orchestrator", "demo"], cwd=home, env=env, capture_output=True, text=True, **user)
     assert demo.returncode == 0, demo.stdout + demo.stderr
     assert "Installing conda-forge's" in demo.stderr and "300 of 300 jobs succeeded" in demo.stdout

@@ -30,8 +30,8 @@ def test_dev_serves_reloads_and_keeps_its_runs(bare, tmp_path):
     write_app(tmp_path)
     dev = bare.start("dev", "app.py")
     dev.says("Serving job")
-    for name in ("viewer", "Flower"):
-        assert httpx2.get(dev.says(rf"{name} +(http\S+)"), trust_env=False, follow_redirects=True).status_code == 200
+    for name, path in (("viewer", "/ready"), ("Flower", "/broker")):
+        assert httpx2.get(dev.says(rf"{name} +(http\S+)") + path, trust_env=False).status_code == 200
     first, second = (bare("run", "job", {}, "--json", status=3).json["id"] for _ in range(2))
     dev.says("worker +hello from a node")
     assert "problem" not in bare("doctor", "--app", "app.py").out

@@ -60,6 +60,15 @@ def test_why_looks_inside_a_subgraph(client, gate):
     says(client.submit("nested", {"gate": str(gate)}), "subgraph 'inner'. Node 'inner/linger' is running")
 
 
+def test_why_knows_a_runs_place_in_its_batch_and_that_the_batch_is_paused(client, gate):
+    batch = client.batches.submit("slow", [{"gate": str(gate)}] * 3, window=1)
+    last = client.get(client.runs(batch_id=batch.id)[0].id)
+    says(last, "behind 1 run of its batch")
+    batch.pause()
+    says(last, f"batch is paused.*orchestrator batch resume {batch.id}")
+    batch.cancel()
+
+
 def test_why_names_a_model_limit(client, model):
     gate = Gate()
     model.play([say("one two").held(gate), "three"])
@@ -73,11 +82,11 @@ def test_why_names_a_model_limit(client, model):
 
 
 def test_a_spent_budget_gives_the_command_that_raises_it(cli, model):
-    model.play(["paid for"])
-    paused = cli("run", "limited", {"text": "a"}, "--budget-usd", 0.0001, status=3)
+    model.play(["one", "two"])
+    paused = cli("run", "costly", {}, "--budget-usd", 0.0001, status=3)
     run_id = paused.says(r"budget is spent.*orchestrator budget --run (\S+) --usd N")
-    assert cli("resume", run_id, "--budget-usd", 100, "--follow").json["text"] == "paid for"
-    assert "Model calls: 1." in cli("show", run_id).out
+    assert cli("resume", run_id, "--budget-usd", 100, "--follow").json["notes"] == ["one", "two"]
+    assert "Model calls: 2." in cli("show", run_id).out
 
 
 def test_why_follows_a_cluster_as_its_parts_come_and_go(tmp_path, gate):
