@@ -12,6 +12,7 @@ from redis.backoff import NoBackoff
 from orchestrator.errors import OrchestratorError, SetupError, Unavailable
 
 SOCKET_TIMEOUT = 10.0
+_CONNECT_TIMEOUT = 2.0
 AWAY = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError, exceptions.MasterDownError)
 """Redis is down, restarting or failing over, and the last command may or may not have been applied."""
 _FORMS = "redis://, rediss://, unix:// or sentinel://host:port,host:port/master"
@@ -32,10 +33,12 @@ def pool_for(url: str, flavour: ModuleType) -> Any:
     options: dict[str, Any] = {
         "protocol": 2,
         "socket_timeout": SOCKET_TIMEOUT,
-        "socket_connect_timeout": 2.0,
+        "socket_connect_timeout": _CONNECT_TIMEOUT,
         "retry": flavour.retry.Retry(NoBackoff(), 0),
         "driver_info": None,
     }
+    if flavour is redis and url.startswith(("rediss://", "sentinels://")):
+        options["redis_connect_func"] = _greet
     try:
         if url.startswith(("sentinel://", "sentinels://")):
             return _sentinel_pool(url, flavour, options)
@@ -44,6 +47,13 @@ def pool_for(url: str, flavour: ModuleType) -> Any:
         raise SetupError(
             f"The Redis URL {redacted(url)} is malformed. Use {_FORMS}; percent-encode a password."
         ) from None
+
+
+def _greet(connection: Any) -> None:
+    """Without one round trip, TLS 1.3's session tickets lie unread, and the pool takes them for a stray reply."""
+    connection.on_connect()
+    connection.send_command("PING")
+    connection.read_response()
 
 
 def _sentinel_pool(url: str, flavour: ModuleType, options: dict[str, Any]) -> Any:
@@ -58,7 +68,7 @@ def _sentinel_pool(url: str, flavour: ModuleType, options: dict[str, Any]) -> An
     given |= {"ssl": True} if scheme == "rediss" else {}
     for_sentinels = {name: value for name, value in given.items() if name.startswith("ssl")}
     for_sentinels |= {name: given.pop(f"sentinel_{name}", None) for name in ("username", "password")}
-    for_sentinels |= options | {"socket_timeout": 0.5, "socket_connect_timeout": 0.5}
+    for_sentinels |= options | {"socket_timeout": _CONNECT_TIMEOUT}
     addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
     manager = flavour.Sentinel([(a.hostname, a.port or 26379) for a in addresses], sentinel_kwargs=for_sentinels)
     return flavour.SentinelConnectionPool(master, manager, max_connections=2**20, **options | given)
@@ -81,7 +91,7 @@ def explain(url: str, error: exceptions.RedisError) -> OrchestratorError:
         return SetupError(f"{where} refused access ({error}). Check the user and password in ORCHESTRATOR_REDIS_URL.")
     if isinstance(error, exceptions.OutOfMemoryError):
         return Unavailable(f"{where} is out of memory. Raise its maxmemory, or delete old runs.")
+    cause = re.sub(r"<redis\..*?> - ", "", str(error))  # a Sentinel's errors list each option of its connection
     return Unavailable(
-        f"{where} cannot be used ({str(error).rstrip('.')}). "
-        "Start `orchestrator dev APP`, or check ORCHESTRATOR_REDIS_URL."
+        f"{where} cannot be used ({cause.rstrip('.')}). Start `orchestrator dev APP`, or check ORCHESTRATOR_REDIS_URL."
     )

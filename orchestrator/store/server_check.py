@@ -17,6 +17,7 @@ def check_server(link: Link) -> None:
     try:
         info = link.redis.info()
         stored_format = link.redis.hget(link.keys("cluster"), "format")
+        fsync_policy = _fsync_policy(link)
     except RedisError as error:
         raise explain(link.url, error) from None
     where = f"Redis at {redacted(link.url)}"
@@ -34,7 +35,7 @@ def check_server(link: Link) -> None:
             f"{where} does not persist, so its restart would lose runs. Set `appendonly yes` and `appendfsync always`, "
             "or accept that with ORCHESTRATOR_ALLOW_VOLATILE_REDIS=true."
         )
-    if _fsync_policy(link) not in ("always", None):
+    if fsync_policy not in ("always", None):
         log.warning("A power cut can lose the last second of work. Set `appendfsync always` to prevent that.")
 
 

@@ -96,7 +96,7 @@ def test_every_role_works_through_a_sentinel_that_speaks_tls_and_wants_a_client_
         with Client(f"{url}&ssl_ca_certs={server.stranger}") as client, pytest.raises(OrchestratorError) as raised:
             client.runs()
     assert "certificate verify failed" in str(raised.value)
-    assert "p@ss" not in str(raised.value)
+    assert "<redis" not in str(raised.value)
 
 
 def bad_urls(server):
