@@ -1,0 +1,28 @@
+"""`make chaos`: a long run under every kind of fault. Exits with 1 if a promise was broken."""
+
+import argparse
+import random
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import uvloop
+
+from tests.chaos.trial import Trial
+
+parser = argparse.ArgumentParser("python -m tests.chaos", description=__doc__)
+parser.add_argument("--seed", type=int, default=random.randrange(10**6))
+parser.add_argument("--duration", type=float, default=240, help="seconds of faults (default: %(default)s)")
+parser.add_argument("--runs", type=int, default=10_000, help="default: %(default)s")
+options = parser.parse_args()
+if options.duration < 10 or options.runs < 1:
+    parser.error("it takes 10 seconds or more to deal every fault once, and at least one run")
+
+folder = Path(tempfile.mkdtemp(prefix="chaos-"))
+print(f"Seed {options.seed}. Logs and data are in {folder}, and stay there if a promise is broken.", flush=True)
+trial = uvloop.run(Trial(options.seed, options.duration, options.runs).run(folder))
+print(trial.report())
+if trial.findings.broken:
+    sys.exit(1)
+shutil.rmtree(folder)
