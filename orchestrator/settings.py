@@ -59,6 +59,9 @@ class Settings(BaseSettings):
     )
     """Signs webhooks: `whsec_` and at least 24 random bytes in base64. Only workers need it."""
 
+    log_content: bool = False
+    """Puts prompts, replies and the start of tool results into logs and traces."""
+
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @classmethod

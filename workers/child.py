@@ -32,11 +32,12 @@ async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, sett
     while line := await reader.readline():
         worker_id, assignment = _decode_request(line)
         finished: asyncio.Future[Outcome] = asyncio.Future()
-        Attempt(assignment, graphs.of(assignment) or app.graphs[assignment.run.graph], services).start(
-            finished.set_result
-        )
+        attempt = Attempt(assignment, graphs.of(assignment) or app.graphs[assignment.run.graph], services)
+        services.observer.start(attempt, finished.set_result)
         outcome = await finished
         await services.uplink.flush()  # its events come before the outcome, which the worker reports
+        await services.send_metrics()
+        services.observer.flush()  # this process may be killed as soon as it has answered
         writer.write(dumps(outcome) + b"\n")
 
 

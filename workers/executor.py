@@ -102,7 +102,7 @@ class Executor:
             isolated.start(on_outcome)
         else:
             attempt = self.attempts[ticket] = Attempt(assignment, graph, self.services)
-            attempt.start(on_outcome)
+            self.services.observer.start(attempt, on_outcome)
 
     async def drain(self, seconds: float) -> None:
         """Lets running nodes finish, and stops those that take longer, which frees them for other workers."""
@@ -111,6 +111,8 @@ class Executor:
             self._stop(list(self.attempts))
             await self._idle_within(2)
         self._children.close()
+        await self.services.send_metrics()
+        self.services.observer.flush()
         await self.services.close()
 
     async def _idle_within(self, seconds: float) -> bool:
@@ -161,6 +163,7 @@ class Executor:
             await asyncio.sleep(_RECONCILE_SECONDS)
             try:
                 await self._reconcile()
+                await self.services.send_metrics()
             except OrchestratorError as error:
                 log.warning("Could not compare this worker's tasks with Redis", error=str(error))
 

@@ -1,6 +1,7 @@
 """An attempt's surroundings in a worker, or in one of its child processes."""
 
 import asyncio
+import time
 from collections.abc import Callable
 
 from orchestrator.engine.config import Config
@@ -15,7 +16,10 @@ from orchestrator.store import configs
 from orchestrator.store.gates import Gates
 from orchestrator.store.holdings import Holdings, SharedCache
 from orchestrator.store.link import AsyncLink
+from orchestrator.store.prompts import PromptWriter
 from orchestrator.store.uplink import Uplink
+from orchestrator.telemetry import metrics
+from orchestrator.telemetry.observers import AttemptObserver
 
 from . import metering
 
@@ -35,11 +39,20 @@ class RedisServices(OpenEnvironment):
         self.holdings, self.cache = Holdings(self.link), SharedCache(self.link)
         self.uplink = Uplink(self.link, worker_id, on_reported)
         self.gates = Gates(self.link, worker_id)
+        self.observer, self._prompts = AttemptObserver(settings), PromptWriter()
         self._configs: dict[str, Config] = {}
         self._loading_config = asyncio.Lock()
 
     async def reserve(self, assignment: Assignment, plan: Plan) -> Permit:
-        return await metering.reserve(self.gates, assignment, plan, self.publish)
+        began = time.monotonic()
+        permit = await metering.reserve(self.gates, assignment, plan, self.publish)
+        limit = plan.model or f"{plan.gate.partition(':')[0]} cap"
+        self.observer.tally.add(metrics.LIMIT_SECONDS, (limit,), time.monotonic() - began)
+        return permit
+
+    async def send_metrics(self) -> None:
+        if amounts := self.observer.tally.take():
+            await self.link.run("add_metrics", amounts=amounts)
 
     async def load_config(self, version_id: str) -> Config:
         async with self._loading_config:
@@ -62,4 +75,9 @@ class RedisServices(OpenEnvironment):
             raise Superseded
 
     def publish(self, assignment: Assignment, event: Event) -> None:
+        self.observer.observe(assignment, event)
+        if event.type == "prompt":
+            prompt_id, unsent = self._prompts.split(assignment.run.id, event.data["messages"])
+            self.uplink.keep_prompt(assignment.ticket, assignment.run.thread_id, unsent)
+            event.data = {"model": event.data["model"], "prompt_id": prompt_id}
         self.uplink.publish(assignment.ticket, event)

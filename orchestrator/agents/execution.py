@@ -1,6 +1,7 @@
 """One tool call as one task."""
 
 import os
+import time
 from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Self
@@ -25,11 +26,13 @@ class ToolFailed(OrchestratorError):
     """Stands in for a tool's own error, which may hold a secret, when the call is to be tried again."""
 
 
-def outcome(ctx: Context, call_id: str, name: str, text: str, *, failed: bool = False) -> dict[str, Any]:
-    """Announces a call's result, and gives the update that records it."""
+def outcome(
+    ctx: Context, call_id: str, name: str, text: str, *, failed: bool = False, seconds: float | None = None
+) -> dict[str, Any]:
+    """Announces a call's result, and gives the update that records it. A call that never ran has no `seconds`."""
     message = result_message(call_id, f"Error: {shortened(text, _LONGEST_ERROR)}" if failed else text)
     record = {"call_id": call_id, "tool": name, "message_id": message["id"]}
-    ctx.emit(record | {"failed": failed, "preview": text[:PREVIEW]}, type="tool_result")
+    ctx.emit(record | {"failed": failed, "seconds": seconds, "preview": text[:PREVIEW]}, type="tool_result")
     return {"messages": [message]} | ({"tool_errors": [record | {"error": text[:PREVIEW]}]} if failed else {})
 
 
@@ -62,7 +65,7 @@ class _Execution:
     command: Command[Any]
 
     def __init__(self, tool: AnyTool, node: str, given: Any, ctx: Context) -> None:
-        self._tool, self._given, self._ctx = tool, given, ctx
+        self._tool, self._given, self._ctx, self._began = tool, given, ctx, time.monotonic()
         (self._call_id, _, self._raw), self._goto = _locate(given, tool.name, node)
         self._secrets = {name: os.environ.get(variable, "").strip() for name, variable in tool.secrets.items()}
 
@@ -90,7 +93,13 @@ class _Execution:
         scrub = self._scrubber()
         text = result.content if isinstance(result.content, str) else to_json(result.content, fallback=str).decode()
         update = scrub(dict(result.update))
-        update |= outcome(self._ctx, self._call_id, self._tool.name, shortened(scrub(text), self._tool.max_output))
+        update |= outcome(
+            self._ctx,
+            self._call_id,
+            self._tool.name,
+            shortened(scrub(text), self._tool.max_output),
+            seconds=self._seconds(),
+        )
         if result.finish or result.hand_off:
             update["tool_exits"] = [{"message_id": update["messages"][0]["id"], "next_agent": result.hand_off or ""}]
         self.command = Command(update=update, goto=self._goto)
@@ -104,9 +113,12 @@ class _Execution:
         text = self._scrubber()(str(error) if is_final else f"{type(error).__name__}: {error}")
         if not is_final and self._tool.retries_after(error):
             raise ToolFailed(text) from None
-        update = outcome(self._ctx, self._call_id, self._tool.name, text, failed=True)
+        update = outcome(self._ctx, self._call_id, self._tool.name, text, failed=True, seconds=self._seconds())
         self.command = Command(update=update, goto=self._goto)
         return True
+
+    def _seconds(self) -> float:
+        return round(time.monotonic() - self._began, 4)
 
     def _scrubber(self) -> Scrubber:
         reachable = secrets_in(self._ctx.resources) if self._tool.parameters.supplied else ()
@@ -135,6 +147,6 @@ def failure_node(tool_of_node: dict[str, str]) -> Callable[..., Any]:
         node = ctx.error.node.rpartition("/")[2]
         (call_id, name, _), goto = _locate(given, tool_of_node[node], node)
         text = ctx.error.message if ctx.error.kind == ToolFailed.__name__ else f"{ctx.error.kind}: {ctx.error.message}"
-        return Command(update=outcome(ctx, call_id, name, text, failed=True), goto=goto)
+        return Command(update=outcome(ctx, call_id, name, text, failed=True, seconds=0.0), goto=goto)
 
     return tool_failed

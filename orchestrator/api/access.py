@@ -3,6 +3,7 @@
 A route takes `Calling` for the caller, and `OwnThread` or `OwnRun` for what its path names.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -29,6 +30,7 @@ class Caller:
     tier: str | None = None
     credentials: str | None = None
     """For the app's own authentication plugin."""
+    traceparent: str | None = None
 
     def owns(self, owner: str | None) -> bool:
         return self.is_operator or owner == self.user_id
@@ -70,13 +72,15 @@ async def authenticate(connection: HTTPConnection) -> Caller:
     """Reads the key's record every time, so that a revocation holds at once on every copy of the API."""
     client: ServiceClient = connection.app.state.client
     key, credentials = _key_of(connection), connection.headers.get("x-credentials")
+    trace = connection.headers.get("traceparent", "")
+    traceparent = trace if re.fullmatch(r"[0-9a-f-]{55}", trace) else None  # the standard says to ignore a bad one
     if record := await client.api_keys.verify(key):
-        return Caller(client, record.user_id, record.role == "operator", record.tier, credentials)
+        return Caller(client, record.user_id, record.role == "operator", record.tier, credentials, traceparent)
     if await client.api_keys.any_created():
         raise Unauthenticated("The key is not known, or was revoked." if key else "Send a key in the x-api-key header.")
     if not (connection.app.state.loopback_only and connection.client and is_loopback(connection.client.host)):
         raise Unauthenticated("With no keys, the API serves only its own machine: `orchestrator keys create USER`.")
-    return Caller(client, None, is_operator=True, credentials=credentials)
+    return Caller(client, None, is_operator=True, credentials=credentials, traceparent=traceparent)
 
 
 def _key_of(connection: HTTPConnection) -> str:

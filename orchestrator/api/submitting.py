@@ -36,4 +36,7 @@ class RunOptions(CommonOptions):
 
     def for_submit(self, caller: Caller, idempotency_key: str | None) -> SubmitOptions:
         own = self.model_dump(include={"budget_usd", "budget_tokens", "webhook"})
-        return cast(SubmitOptions, self.common(caller) | own | {"idempotency_key": idempotency_key})
+        return cast(
+            SubmitOptions,
+            self.common(caller) | own | {"idempotency_key": idempotency_key, "traceparent": caller.traceparent},
+        )

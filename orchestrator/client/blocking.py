@@ -26,6 +26,7 @@ class Run:
     info = blocking(AsyncRun.info)
     input = blocking(AsyncRun.input)
     usage = blocking(AsyncRun.usage)
+    prompt = blocking(AsyncRun.prompt)
     why = blocking(AsyncRun.why)
     wait = blocking(AsyncRun.wait)
     result = blocking(AsyncRun.result)

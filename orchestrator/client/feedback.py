@@ -9,6 +9,7 @@ from orchestrator.client.session import Session
 from orchestrator.errors import InvalidInput
 from orchestrator.store import feedback
 from orchestrator.store.feedback import Feedback
+from orchestrator.telemetry import metrics
 
 
 class RunFeedback:
@@ -25,6 +26,10 @@ class RunFeedback:
         encoded("The comment", comment, limits.METADATA_BYTES)
         given = Feedback(key, score, comment, by, round(time.time(), 3))
         await feedback.give(self._session().link, run_id, given)
+        if score is not None:
+            tally = metrics.Tally()
+            tally.add(metrics.FEEDBACK, ((await self._session().reader.run(run_id)).spec.graph,), score)
+            await self._session().link.run("add_metrics", amounts=tally.take())
         return given
 
     async def on(self, run_id: str) -> list[Feedback]:

@@ -22,6 +22,7 @@ from orchestrator.engine.records import ENDED, MOVING, Answer, Interrupt, RunSpe
 from orchestrator.errors import Conflict, InvalidInput, NoResult, WaitTimeout
 from orchestrator.graph.values import loads
 from orchestrator.store import requests
+from orchestrator.store.prompts import read_prompt
 from orchestrator.store.reading import StoredRun
 from orchestrator.store.spend import Budget
 
@@ -49,6 +50,10 @@ class AsyncRun:
     async def usage(self) -> Budget:
         """What its model calls have used, and its own limits."""
         return await AsyncBudgets(self._session).get(run_id=self.id)
+
+    async def prompt(self, prompt_id: str) -> list[dict[str, Any]]:
+        """The messages of a model call, by the `prompt_id` of its `prompt` event."""
+        return await read_prompt(self._session().link, self.thread_id, prompt_id)
 
     async def why(self) -> str:
         """Why the run is where it is, and what would move it."""

@@ -1,6 +1,7 @@
 """From a caller's inputs and options to stored runs."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Iterable
 from typing import Any, TypedDict, get_args
@@ -44,6 +45,8 @@ class SubmitOptions(TypedDict, total=False):
     """JSON for plugins' `before_run`. It is deleted when the run begins or is refused."""
     tier: str | None
     webhook: str | None
+    traceparent: str | None
+    """The W3C trace context that the run's trace continues. By default, that of the current OpenTelemetry span."""
 
 
 async def submit(
@@ -63,6 +66,7 @@ async def prepare(
     check_budget(usd=options.get("budget_usd"), tokens=options.get("budget_tokens"))
     if (webhook := options.get("webhook")) is not None:
         check_webhook(webhook, session.link.settings)
+    traceparent = options.get("traceparent") or _current_traceparent()
     credentials = encoded_credentials(options.get("credentials"))
     base = await _base(session, thread_id, options.get("checkpoint_id"))
     if_busy, submissions, now = options.get("if_busy", "enqueue"), [], time.time()
@@ -98,6 +102,7 @@ async def prepare(
             budget_tokens=options.get("budget_tokens"),
             tier=options.get("tier"),
             webhook=webhook,
+            traceparent=traceparent,
             has_credentials=credentials is not None,
             base=base,
             answers=answers,
@@ -123,6 +128,16 @@ async def store(session: Session, submissions: list[Submission], if_busy: IfBusy
     return [specs[run_id] for run_id in accepted]
 
 
+def _current_traceparent() -> str | None:
+    if "opentelemetry.trace" not in sys.modules:
+        return None
+    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+    carrier: dict[str, str] = {}
+    TraceContextTextMapPropagator().inject(carrier)
+    return carrier.get("traceparent")
+
+
 def encoded_credentials(given: Any) -> str | None:
     return (
         None if given is None else encoded("credentials", as_json("credentials", given), limits.METADATA_BYTES).decode()
@@ -133,7 +148,7 @@ def _check(graph: str, options: SubmitOptions) -> None:
     for name in options.keys() - SubmitOptions.__optional_keys__:
         raise InvalidInput(f"There is no option {name!r}.{suggest(name, SubmitOptions.__optional_keys__)}")
     check_name("A graph's name", graph)
-    for name in ("thread_id", "user_id", "idempotency_key", "checkpoint_id", "batch_id", "tier"):
+    for name in ("thread_id", "user_id", "idempotency_key", "checkpoint_id", "batch_id", "tier", "traceparent"):
         check_name(name, options.get(name))  # type: ignore[arg-type]
     for name, allowed in (("priority", get_args(Priority)), ("if_busy", get_args(IfBusy))):
         if name in options and options.get(name) not in allowed:

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-import structlog
 from redis.exceptions import RedisError
 
 from orchestrator.app import App
@@ -22,8 +21,8 @@ from orchestrator.store.commit import Commit
 from orchestrator.store.inbox import Batch
 from orchestrator.store.link import Link
 from orchestrator.store.loading import load_answers, load_runs
+from orchestrator.telemetry.observers import RunObserver
 
-log = structlog.get_logger()
 _CACHED_RUNS = 50_000
 _CACHED_BYTES = 512 * 1024 * 1024
 _SUSPICION_SECONDS = 3.0
@@ -46,6 +45,7 @@ class Decider:
         self._graphs, self._link = app.graphs, link
         self._has_plugins, self._hook_plan = bool(app.plugins), app.hook_plan
         self._cache: OrderedDict[str, tuple[Run, int]] = OrderedDict()
+        self.observer = RunObserver(link.settings)
         self._cached_bytes = 0
         self._stragglers: dict[str, _Straggler] = {}
         self._suspicious_until = 0.0
@@ -175,12 +175,7 @@ class Decider:
         if run.hooks and ledger.spec.id not in self._stragglers:
             run.hooks.follow()
         commit.add(ledger, changes := ledger.take_changes())
-        if changes.status and ledger.status is not Status.RUNNING:
-            failure = ledger.progress.failure
-            detail = {"node": failure.node, "error": str(failure)} if failure else {}
-            (log.warning if failure else log.debug)(
-                f"Run {ledger.status}", run=ledger.spec.id, graph=ledger.spec.graph, **detail
-            )
+        self.observer.observe(ledger, changes)
         cursor = ledger.progress.cursor
         if cursor and ledger.status is Status.RUNNING and not ledger.progress.reason:  # a waiting run holds no memory
             self._cache[ledger.spec.id] = run, cursor.replay_bytes

@@ -3,6 +3,7 @@
 import signal
 import sys
 import time
+from contextlib import suppress
 
 import structlog
 from redis.exceptions import RedisError
@@ -49,6 +50,9 @@ class Coordinator:
                     log.warning("Redis failed; reloading once it answers", error=(last_error := str(error)))
                 time.sleep(RETRY_SECONDS)
         self._inbox.close()
+        with suppress(RedisError):
+            self._send_metrics()
+        self._decider.observer.flush()
         self._presence.leave()
 
     def _serve(self) -> None:
@@ -62,6 +66,7 @@ class Coordinator:
                     decided = None
                 self._claim()
                 self._upkeep.run()
+                self._send_metrics()
             if not self._partitions:
                 time.sleep(self._upkeep.seconds_left())
                 continue
@@ -71,6 +76,10 @@ class Coordinator:
                 self._upkeep.expect_timer(decided[1].soonest_timer())
         if decided:
             self._inbox.exchange(self._owner, decided, None)
+
+    def _send_metrics(self) -> None:
+        if amounts := self._decider.observer.tally.take():
+            self._link.run("add_metrics", amounts=amounts)
 
     def _claim(self) -> None:
         owner = self._presence.id

@@ -196,6 +196,7 @@ class RunSpec(Struct, omit_defaults=True, gc=False):
     tier: str | None = None
     webhook: str | None = None
     has_credentials: bool = False
+    traceparent: str | None = None
     base: tuple[str, str] | None = None
     """A thread and a checkpoint to start from, in place of this thread's latest."""
     parent_run: str | None = None

@@ -143,6 +143,9 @@ class Calls:
         permit, body = await self._reserve(endpoint, path, body)
         publish, message_id, spoke = self._host.publish, _new_id("msg"), False
 
+        if path == CHAT:
+            publish("prompt", {"model": endpoint.model.name, "messages": body["messages"]}, message_id)
+
         def on_text(text: str) -> None:
             nonlocal spoke
             spoke = True
@@ -167,6 +170,7 @@ class Calls:
             calls = choice.get("message", {}).get("tool_calls", ())
             details = {
                 "call_id": permit.call_id,
+                "operation": "chat" if path == CHAT else "embeddings",
                 "latency": round(time.monotonic() - started, 4),
                 "tool_calls": [call.get(call["type"], {}).get("name") for call in calls],
                 "finish_reason": choice.get("finish_reason"),

@@ -92,7 +92,17 @@ class Context:
 
     def emit(self, value: Any, *, type: str = "custom") -> None:
         """Adds a JSON value to the run's events."""
-        if type in ("values", "updates", "status", "interrupt", "answer", "error", "usage") or type.startswith("task_"):
+        if type in (
+            "values",
+            "updates",
+            "status",
+            "interrupt",
+            "answer",
+            "error",
+            "usage",
+            "prompt",
+            "model_reply",
+        ) or type.startswith("task_"):
             raise InvalidUpdate(f"Events of type {type!r} come only from the engine. Choose another type.")
         data = stored("The emitted value", value)
         limits.check_size("The emitted value", len(dumps(data)), limits.UPDATE_BYTES)

@@ -2,7 +2,7 @@
 
 Per thread
     thread:ID         hash    created_at, user, graph, and `last`: the run whose state is the thread's
-    checkpoints:ID    hash    checkpoint id -> Checkpoint; "s:" + id -> a snapshot of the state
+    checkpoints:ID    hash    checkpoint id -> Checkpoint; "s:" + id -> a snapshot; and see prompts.py
     answers:ID        hash    interrupt id -> Answer
     turns:ID          list    runs that have not ended; only the first may proceed
 Per run
@@ -35,6 +35,7 @@ Limits, spend and configuration
     grants, grant-checks             calls in flight with what they reserved, and when to see if each is lost
     spend:user:U, spend:batch:B      hash    budget and spend; a run's are fields of run:ID
     usage:DAY, usage-of:U, usage-days        spend by user, graph, model and configuration; a user's tokens by day
+    metrics           hash    series and cell -> amount
     configs, config-history          versions by id, and the list of changes
     records:NAME:DAY, record-days:NAME, window:NAME      what plugins keep
 Processes

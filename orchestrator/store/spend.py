@@ -114,6 +114,15 @@ async def read_usage(link: AsyncLink, by: list[str], since: date, until: date, o
     return [UsageRow(group=dict(zip(by, group, strict=True)), **_spend_fields(totals[group])) for group in groups]
 
 
+async def model_totals(link: AsyncLink) -> list[UsageRow]:
+    """Kept apart from the days, so that reading them stays cheap."""
+    totals: dict[str, dict[str, int]] = defaultdict(lambda: dict.fromkeys(_COUNTS, 0))
+    for field, count in (await link.command("HGETALL", link.keys("usage", "models"))).items():
+        model, _, name = field.decode().rpartition(" ")
+        totals[model][name] = int(count)
+    return [UsageRow(group={"model": model}, **_spend_fields(counts)) for model, counts in totals.items()]
+
+
 async def tokens_since(link: AsyncLink, user_id: str, since: date) -> int:
     days = await link.command("HGETALL", link.keys("usage-of", user_id))
     return sum(int(tokens) for day, tokens in days.items() if day.decode() >= since.isoformat())

@@ -73,7 +73,7 @@ async def newest_first(link: AsyncLink, user_id: str | None) -> AsyncIterator[li
 async def checkpoint_ids(link: AsyncLink, thread_id: str) -> list[str]:
     """Of every branch and subgraph, newest first."""
     fields = await link.command("HKEYS", link.keys("checkpoints", thread_id))
-    return sorted((field.decode() for field in fields if not field.startswith(b"s:")), reverse=True)
+    return sorted((field.decode() for field in fields if b":" not in field), reverse=True)
 
 
 async def run_after(link: AsyncLink, thread_id: str, run_id: str | None) -> str | None:

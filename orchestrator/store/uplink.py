@@ -23,6 +23,7 @@ _BYTES_PER_REPORT = 4_000_000
 @dataclass(slots=True)
 class _Report:
     events: dict[str, list[Event]] = field(default_factory=dict)
+    prompts: list[tuple[str, str, list[str]]] = field(default_factory=list)
     journal: list[tuple[str, str, str, str | bool]] = field(default_factory=list)
     journal_waiters: list["asyncio.Future[bool]"] = field(default_factory=list)
     tickets: list[str] = field(default_factory=list)
@@ -50,6 +51,11 @@ class Uplink:
         else:
             events.append(event)
             report.items += 1
+
+    def keep_prompt(self, ticket: str, thread_id: str, words: list[str]) -> None:
+        report = self._open_report()
+        report.prompts.append((ticket, thread_id, words))
+        report.size += sum(map(len, words))
 
     def write_journal(self, ticket: str, task_id: str, key: str, entry: bytes | None) -> "asyncio.Future[bool]":
         """Resolves to whether the entry was accepted."""
@@ -99,6 +105,7 @@ class Uplink:
             "events": [
                 (ticket, [dumps(event).decode() for event in events]) for ticket, events in report.events.items()
             ],
+            "prompts": report.prompts,
             "journal": report.journal,
             "tickets": report.tickets,
             "outcomes": report.outcomes,

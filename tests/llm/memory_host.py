@@ -48,7 +48,8 @@ class MemoryHost:
 
     def publish(self, kind, data, message_id=None):
         self.events.append(Event(kind, json.loads(json.dumps(data)), message_id))
-        self.published.set()
+        if kind == "token":
+            self.published.set()
 
     async def reserve(self, plan):
         return Unmetered()

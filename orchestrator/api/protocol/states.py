@@ -52,7 +52,7 @@ class StateEdit(Body):
 
 
 async def _state(caller: Caller, thread: ThreadRecord, checkpoint_id: str | None, subgraphs: bool) -> Object:
-    if checkpoint_id and checkpoint_id.startswith("s:"):  # the name of a snapshot
+    if checkpoint_id and ":" in checkpoint_id:  # the name of a snapshot or a prompt
         raise NotFound(f"Thread {thread.id} has no checkpoint {checkpoint_id}.")
     standing = await Standing.of(caller.client, thread)
     return await standing.state(await standing.position(checkpoint_id), subgraphs=subgraphs)

@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
 -- Stores the events, journal entries and outcomes of attempts that this worker still holds. Drops the rest.
--- Request: worker, sender, batch, events [{ticket, events}], journal [{ticket, task, key, entry}], tickets, outcomes.
+-- Request: worker, sender, batch, events [{ticket, events}], prompts [{ticket, thread, fields}],
+-- journal [{ticket, task, key, entry}], tickets, outcomes.
 -- Reply: 1 or 0 for each journal entry. A replay adds no event or outcome twice.
 --include post
 local worker = request.worker
@@ -20,6 +21,10 @@ if #request.events > 0 and call('HGET', P .. 'sent:' .. worker, request.sender) 
     call('HSET', P .. 'sent:' .. worker, request.sender, request.batch)
     call('PUBLISH', P .. 'logged', table.concat(logged, ' '))
   end
+end
+
+for _, prompt in ipairs(request.prompts or {}) do
+  if holds(prompt[1]) then call_with_all('HSET', P .. 'checkpoints:' .. prompt[2], prompt[3]) end
 end
 
 local accepted = {}

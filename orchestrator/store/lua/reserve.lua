@@ -83,6 +83,7 @@ for index = 1, #stored, 2 do
   local member, lane = stored[index], cmsgpack.unpack(stored[index + 1])
   if lane.desk == request.desk then mine[member] = lane end
   if lane.desk ~= request.desk and time - lane.asked_at < FORGET_AFTER then
+    lane.member = member
     waiting[#waiting + 1] = lane
   else
     call('HDEL', turns_key, member)
@@ -102,13 +103,18 @@ for _, lane in ipairs(request.lanes) do
   waiting[#waiting + 1] = lane
 end
 
+-- Every worker must break a tie the same way, or each would wait for the other.
+local function comes_before(one, other)
+  return one.turn < other.turn or (one.turn == other.turn and one.member < other.member)
+end
+
 local load = { in_flight = gate.in_flight, paced_until = gate.paced_until, requests_until = gate.requests_until,
   tokens_until = gate.tokens_until } -- as it will be once the other workers have had their turns
 while true do
   local lane
   for _, other in ipairs(waiting) do
     local has_call = other.calls and other.calls[other.next] or (not other.calls and not other.served)
-    if has_call and (not lane or other.turn < lane.turn) then lane = other end
+    if has_call and (not lane or comes_before(other, lane)) then lane = other end
   end
   if not lane then break end
   local wanted = lane.calls and lane.calls[lane.next]

@@ -46,6 +46,7 @@ local function close_grant(id, grant, bill)
   end
   if not bill then return end
   charge(P .. 'usage:' .. grant.day, grant.labels .. ' ', bill)
+  charge(P .. 'usage:models', grant.model .. ' ', bill)
   if grant.user then add(P .. 'usage-of:' .. grant.user, grant.day, bill.input + bill.output) end
   call('SADD', P .. 'usage-days', grant.day)
   if not status then return end

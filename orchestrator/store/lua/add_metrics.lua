@@ -1,0 +1,9 @@
+#!lua flags=allow-oom
+-- Adds to the cluster's metrics. Request: amounts [{series, cell, amount}].
+-- A node may compute a model's or tool's name, so past a bound new series are dropped.
+local MOST_FIELDS = 50000
+local has_room = call('HLEN', P .. 'metrics') < MOST_FIELDS
+for _, row in ipairs(request.amounts) do
+  local field = row[1] .. ' ' .. row[2]
+  if has_room or call('HEXISTS', P .. 'metrics', field) == 1 then call('HINCRBYFLOAT', P .. 'metrics', field, row[3]) end
+end
