@@ -1,0 +1,123 @@
+"""How time, memory and storage grow with a job: `python -m benchmarks.scaling`.
+
+Each part has a fresh cluster with one coordinator and one worker. CPU time is read from the kernel in 10 ms ticks.
+"""
+
+import statistics
+import tempfile
+import threading
+import time
+import timeit
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from pathlib import Path
+
+import psutil
+import redis
+
+from benchmarks.apps import scaling
+from orchestrator.engine.records import Call
+from orchestrator.runtime.node_io import NodeInput
+from orchestrator.testing import Cluster
+
+WINDOW = 200
+"""Steps that are timed, around the one that is named."""
+
+
+@contextmanager
+def warm_cluster() -> Iterator[Cluster]:
+    with tempfile.TemporaryDirectory() as folder, Cluster(Path(scaling.__file__), folder) as cluster:
+        cluster.client.submit("fan_out", {"width": 10}).result()
+        yield cluster
+
+
+def cpu_seconds(cluster: Cluster) -> list[float]:
+    return [sum(psutil.Process(process.pid).cpu_times()[:2]) for process in (*cluster.coordinators, *cluster.workers)]
+
+
+def stored_bytes(url: str, *ids: str) -> tuple[int, int]:
+    """Of the keys that end with these ids: the length of their contents, and the memory that Redis gives them."""
+    with redis.Redis.from_url(url) as server:
+        keys = [key for name in ids for key in server.scan_iter(f"*:{name}", count=10_000)]
+        parts = []
+        for key in keys:
+            if (kind := server.type(key)) == b"hash":
+                parts += [part for entry in server.hgetall(key).items() for part in entry]
+            else:
+                parts += server.lrange(key, 0, -1) if kind == b"list" else server.zrange(key, 0, -1)
+        return sum(map(len, parts)), sum(server.memory_usage(key, samples=0) for key in keys)
+
+
+def fan_out(width: int) -> None:
+    with warm_cluster() as cluster:
+        coordinator, done = psutil.Process(cluster.coordinators[0].pid), threading.Event()
+        memory = [coordinator.memory_info().rss]
+
+        def watch() -> None:
+            while not done.wait(0.01):
+                memory.append(coordinator.memory_info().rss)
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        cpu, began = cpu_seconds(cluster)[0], time.perf_counter()
+        total = cluster.client.submit("fan_out", {"width": width}).result()["total"]
+        seconds, cpu = time.perf_counter() - began, cpu_seconds(cluster)[0] - cpu
+        done.set()
+        watcher.join()
+    if total != sum(range(width)):
+        raise RuntimeError(f"wrong total: {total}")
+    print(f"{width:>10,} {seconds:>8.2f} {cpu:>17.2f} {(max(memory) - memory[0]) / 2**20:>23.1f}")
+
+
+def own_copy_seconds(values: dict) -> float:
+    """Making a node's private state, and checking afterwards that it was not changed."""
+    graph = scaling.conversation
+
+    def copy() -> None:
+        NodeInput(graph, graph.nodes["speak"], Call("speak"), values, None).result({"size": values["size"]})
+
+    return min(timeit.repeat(copy, number=1, repeat=50))
+
+
+def step_cost(step: int, size: int = 500) -> None:
+    with warm_cluster() as cluster:
+        client = cluster.client
+        client.submit("conversation", {"until": step - WINDOW // 2, "size": size}, thread_id="long").wait()
+        before = cpu_seconds(cluster)
+        run = client.submit("conversation", {"until": step + WINDOW // 2}, thread_id="long")
+        run.wait()
+        coordinator, worker = ((now - then) / WINDOW for now, then in zip(cpu_seconds(cluster), before, strict=True))
+        times = [state.updated_at.timestamp() for state in run.history()]
+        values = run.result()
+    wall = statistics.median(later - earlier for later, earlier in pairwise(times))
+    copy = own_copy_seconds(values | {"messages": values["messages"][:step]})
+    print(f"{step:>10,} {wall * 1e3:>8.2f} {coordinator * 1e3:>17.2f} {worker * 1e3:>12.2f} {copy * 1e3:>17.2f}")
+
+
+def storage(sizes: tuple[int, ...], steps: int = 300) -> None:
+    with warm_cluster() as cluster:
+        for size in sizes:
+            run = cluster.client.submit("conversation", {"until": steps, "size": size})
+            text = sum(len(message["content"]) for message in run.result()["messages"])
+            contents, memory = stored_bytes(cluster.url, run.id, run.thread_id)
+            print(
+                f"{size:>10,} {text:>10,} {contents:>10,} {contents / text:>6.2f} {memory:>12,} {memory / text:>6.2f}"
+            )
+
+
+def main() -> None:
+    print("Fan-out\n  branches  seconds  coordinator CPU s  coordinator growth MiB")
+    for width in (1_000, 10_000):
+        fan_out(width)
+    print("\nOne step of a conversation of 500-character messages, in ms")
+    print("      step   median   coordinator CPU   worker CPU   node's own copy")
+    for step in (300, 3_000):
+        step_cost(step)
+    print("\nBytes of a 300-step conversation, with its checkpoints, events and indexes")
+    print("characters       text     stored  ratio Redis memory  ratio")
+    storage((200, 500, 2_000))
+
+
+if __name__ == "__main__":
+    main()
