@@ -70,6 +70,8 @@ class AsyncLink:
         return await self.persist(lambda: self.redis.execute_command(*words))
 
     async def persist(self, send: Callable[[], Awaitable[T]]) -> T:
+        if (task := asyncio.current_task()) and task.cancelling():
+            await asyncio.sleep(0)  # delivers a pending cancel, such as Ctrl-C's, before a write can swallow it
         since = None
         while True:
             try:
