@@ -1,12 +1,12 @@
 """What every route shares: the caller is known before the body is read, and the body is read within limits."""
 
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from starlette.requests import ClientDisconnect
 
 from orchestrator import limits
@@ -20,16 +20,27 @@ BODY_VALUES = 1_000_000
 """Parsed, a small value takes some twenty times the room of its text."""
 MOST_PER_PAGE = 1000
 MOST_SKIPPED = 100_000
+_MOST_OPTIONS = 100
 _TOO_DEEP = f"The body is nested more than {limits.NESTING} levels deep."
 
 Limit = Annotated[int, Field(ge=1, le=MOST_PER_PAGE)]
 Offset = Annotated[int, Field(ge=0, le=MOST_SKIPPED)]
 Name = Annotated[str, Field(min_length=1, max_length=limits.NAME_LENGTH)]
 Object = dict[str, Any]
+Item = TypeVar("Item")
+Several = Annotated[list[Item], Field(fail_fast=True)]
+"""A report of every bad item would be far larger than the body."""
 
 
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_options(cls, given: Any) -> Any:
+        if isinstance(given, dict) and len(given) > _MOST_OPTIONS:
+            raise ValueError(f"there are {len(given):,} options, far more than exist")
+        return given
 
 
 class Json(Response):

@@ -9,7 +9,7 @@ from uuid import uuid4
 import pytest
 import redis
 from click.testing import CliRunner
-from websockets.exceptions import InvalidStatus
+from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
 from orchestrator.api.server import ROUTERS
@@ -117,6 +117,14 @@ def test_a_run_has_the_user_and_tier_of_its_key(cluster, alice, bob, ops):
     assert bob.post("/runs", json=who | {"tier": "gold"}).status_code == 422
 
 
+def test_credentials_are_held_for_the_app_s_plugin_and_never_shown(cluster, sdk, ops, thread, hold):
+    sdk.runs.create(thread, "job", input={"hold": str(hold)})
+    queued = sdk.runs.create(thread, "job", input={}, headers={"X-Credentials": "open sesame"})["run_id"]
+    with redis.from_url(cluster.url) as server:
+        assert server.get(f"orchestrator:credentials:{queued}") == b'"open sesame"'
+    assert "sesame" not in ops.get(f"/v1/runs/{queued}").text
+
+
 def test_of_two_users_who_race_for_a_thread_id_only_one_ever_runs_on_it(apis, keys, ops):
     body = {"assistant_id": "who", "input": {}, "if_not_exists": "create"}
     with apis[0].http(keys["alice"]) as alice, apis[1].http(keys["bob"]) as bob, ThreadPoolExecutor(4) as pool:
@@ -160,11 +168,11 @@ def test_revoking_a_key_ends_its_open_streams(cluster, api, hold):
     with api.http(key) as dave, streaming(dave, "POST", "/runs/stream", json=body) as (_, stream):
         run_id = next(stream)[2]["run_id"]
         with connect(
-            f"ws://127.0.0.1:{api.port}/v1/runs/{run_id}/socket", additional_headers=dave.headers, proxy=None
+            f"ws://127.0.0.1:{api.port}/v1/runs/{run_id}/socket", additional_headers={"x-api-key": key}, proxy=None
         ) as ws:
             keys_command(cluster, "revoke", key)
             assert until(stream, "error")[-1][2]["error"] == "Unauthenticated"
-            with pytest.raises(Exception, match="1008"):
+            with pytest.raises(ConnectionClosedError, match="1008"):
                 list(ws)
 
 

@@ -23,6 +23,7 @@ CASES = {
     "deep": (run_with(b"[" * 150 + b"]" * 150), 400, "nested more than 100"),
     "very deep": (run_with(b"[" * 200_000 + b"]" * 200_000), 400, "nested more than 100"),
     "many values": (run_with(b"[" + b"[]," * 2_000_000 + b"[]]"), 413, "more than 1,000,000 values"),
+    "many options": (json.dumps(dict.fromkeys(map(str, range(5000)))).encode(), 422, "5,000 options"),
     "empty": (b"", 422, "body"),
     "a list": (b"[]", 422, "body"),
     "wrong type": (run_with(b"[1]"), 422, "Field log[0]"),

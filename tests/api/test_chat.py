@@ -74,6 +74,19 @@ def test_text_of_a_broken_reply_is_taken_back(sdk, thread, model):
     assert list(shown(parts).values()) == ["right"]
 
 
+@pytest.mark.slow
+def test_text_from_a_worker_that_dies_in_mid_sentence_is_taken_back(cluster, sdk, thread, model):
+    model.play([say("last words here").stalled(after=2), "right"])
+    parts = []
+    for part in sdk.runs.stream(thread, "chat", input=said("hi"), stream_mode="messages-tuple"):
+        parts.append(part)
+        if len(parts) == 2:
+            cluster.workers[0].kill()
+            cluster.workers[0] = cluster.start_worker()
+    assert data(parts, "messages")[0][0]["content"].startswith("last")
+    assert list(shown(parts).values()) == ["right"]
+
+
 def test_the_messages_mode_repeats_the_text_so_far(sdk, thread, model):
     model.play(["one two three"])
     parts = turn(sdk, thread, said("hi"), modes="messages")

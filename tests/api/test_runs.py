@@ -141,7 +141,9 @@ def test_a_repeated_request_with_an_idempotency_key_gets_the_same_run(sdk, threa
         sdk.runs.join(thread, run_id)
         return run_id
 
+    old = create("old", input={})
     assert create("a", input={"ask": True}) == create("a", input={"ask": True})
+    assert (create("old", input={}), sdk.threads.get(thread)["status"]) == (old, "interrupted")
     assert create("b", command={"resume": 1}) == create("b", command={"resume": 1})
 
 

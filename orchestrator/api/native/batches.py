@@ -7,7 +7,7 @@ from pydantic import Field
 
 from orchestrator.api.access import Calling
 from orchestrator.api.native.views import first, with_error
-from orchestrator.api.routing import Body, Json, Limit, Name, Object, Offset, guarded_router
+from orchestrator.api.routing import Body, Json, Limit, Name, Object, Offset, Several, guarded_router
 from orchestrator.api.submitting import CommonOptions
 from orchestrator.client.batches import AsyncBatch
 from orchestrator.errors import NotFound
@@ -22,7 +22,7 @@ class BatchBudget(Body):
 
 class NewBatch(CommonOptions, BatchBudget):
     graph: Name
-    inputs: list[Object] = Field(description="Never text, which the client would take for the path of a file.")
+    inputs: Several[Object] = Field(description="Never text, which the client would take for the path of a file.")
     name: Name | None = None
     sample: int | None = None
     window: int | None = None

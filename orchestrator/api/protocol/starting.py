@@ -14,10 +14,11 @@ from orchestrator.api.protocol.states import CheckpointName
 from orchestrator.api.protocol.streams import BEGINNING, Cursor
 from orchestrator.api.protocol.threads import claim
 from orchestrator.api.protocol.views import RESOLVED, STREAM_OPTIONS, Standing
-from orchestrator.api.routing import Body, Name, Object
+from orchestrator.api.routing import Body, Name, Object, Several
 from orchestrator.api.submitting import RunOptions
 from orchestrator.client import AsyncRun
 from orchestrator.client.submitting import SubmitOptions
+from orchestrator.engine.records import Status
 from orchestrator.errors import Conflict, InvalidInput, NotFound
 from orchestrator.graph.control import END, Command
 from orchestrator.graph.manifest import Manifest
@@ -46,7 +47,7 @@ class RunConfig(Body):
     metadata: Object | None = None
     recursion_limit: int | None = None
     max_concurrency: int | None = None
-    tags: list[str] | None = None
+    tags: Several[str] | None = None
     run_name: str | None = None
 
 
@@ -57,7 +58,7 @@ class NewRun(RunOptions):
     checkpoint: CheckpointName | None = None
     checkpoint_id: str | None = None
     config: RunConfig | None = None
-    stream_mode: list[Mode] | Mode | None = None
+    stream_mode: Several[Mode] | Mode | None = None
     stream_subgraphs: bool | None = None
     multitask_strategy: IfBusy | None = None
     if_not_exists: Literal["create", "reject"] | None = None
@@ -65,15 +66,15 @@ class NewRun(RunOptions):
     on_completion: Literal["keep"] | None = None
     # Refused unless empty.
     context: Object | None = None
-    interrupt_before: list[str] | str | None = None
-    interrupt_after: list[str] | str | None = None
+    interrupt_before: Several[str] | str | None = None
+    interrupt_after: Several[str] | str | None = None
     after_seconds: float | None = None
     # These change nothing: every stream can be rejoined, every step is stored and every answer is checked.
     stream_resumable: bool | None = None
     durability: Literal["sync", "async", "exit"] | None = None
     checkpoint_during: bool | None = None
     strict_resume: bool | None = None
-    feedback_keys: list[str] | None = None
+    feedback_keys: Several[str] | None = None
     langsmith_tracer: Object | None = None
 
     @property
@@ -157,7 +158,8 @@ async def _take_turn(standing: Standing, graph: str, given: Any, strategy: IfBus
         strategy = "enqueue"
     options["if_busy"] = strategy
     run = await client.submit(graph, given, **options)
-    if waiting and waiting.spec.id != run.id:  # by its id, so that no run which came in meanwhile is hit
+    # By its id, so that no run which came in meanwhile is hit. A repeated request gets a run that had its turn.
+    if waiting and await run.status() is Status.QUEUED:
         await client.cancel(waiting.spec.id, f"Run {run.id} took over its thread.")
     return run
 

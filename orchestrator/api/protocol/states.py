@@ -8,7 +8,7 @@ from orchestrator.api.access import Caller, Calling, OwnThread
 from orchestrator.api.problems import Unsupported
 from orchestrator.api.protocol.messages import for_graph
 from orchestrator.api.protocol.views import Standing, checkpoint_view, matches, selected
-from orchestrator.api.routing import Body, Json, Limit, Object, guarded_router
+from orchestrator.api.routing import Body, Json, Limit, Object, Several, guarded_router
 from orchestrator.errors import Conflict, NotFound
 from orchestrator.store.threads import ThreadRecord
 
@@ -33,7 +33,7 @@ class CheckpointName(BaseModel):
 class StateAt(Body):
     checkpoint: CheckpointName | None = None
     subgraphs: bool | None = None
-    select: list[str] | None = None
+    select: Several[str] | None = None
 
 
 class HistoryPage(Body):
@@ -41,7 +41,7 @@ class HistoryPage(Body):
     before: CheckpointName | str | None = None
     checkpoint: CheckpointName | None = None
     metadata: Object | None = None
-    select: list[str] | None = None
+    select: Several[str] | None = None
 
 
 class StateEdit(Body):

@@ -9,7 +9,7 @@ from pydantic import Field
 from orchestrator.api.access import Caller, Calling, OwnThread
 from orchestrator.api.problems import Unsupported
 from orchestrator.api.protocol.views import Standing, ThreadStatus, matches, standings, thread_metadata
-from orchestrator.api.routing import MOST_PER_PAGE, Body, Json, Limit, Name, Object, Offset, guarded_router
+from orchestrator.api.routing import MOST_PER_PAGE, Body, Json, Limit, Name, Object, Offset, Several, guarded_router
 from orchestrator.engine.records import Status
 from orchestrator.errors import Conflict, InvalidInput
 from orchestrator.store.threads import ThreadRecord
@@ -48,7 +48,7 @@ class ThreadSearch(ThreadFilter):
     offset: Offset = 0
     sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] | None = None
     sort_order: Literal["asc", "desc"] | None = None
-    select: list[str] | None = None
+    select: Several[str] | None = None
 
 
 async def claim(
