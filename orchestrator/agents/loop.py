@@ -120,11 +120,12 @@ class Loop:
         ]
         system = "\n\n".join(part for part in parts if part)
         render = text_format.render if agent.style == "text" else list
-        return [
-            *([{"role": "system", "content": system}] if system else []),
-            *(message for exchange in shown for message in render(exchange)),
-            *([{"role": "user", "content": turn["advice"]}] if "advice" in turn else []),
-        ]
+        messages = [message for exchange in shown for message in render(exchange)]
+        if advice := turn.get("advice"):
+            if messages[-1]["role"] == "user" and isinstance(messages[-1]["content"], str):
+                advice = f"{messages.pop()['content']}\n\n{advice}"  # some chat templates refuse two in a row
+            messages.append({"role": "user", "content": advice})
+        return [{"role": "system", "content": system}, *messages] if system else messages
 
     async def select_tools(self, state: Working, ctx: Context) -> Commands:
         now, selector = Standing(state, self._name, ctx), self._agent.selector

@@ -130,10 +130,10 @@ def _from_langchain(original: Any) -> AnyTool:
     def finished(value: Any) -> ToolResult:
         return ToolResult(value, finish=original.return_direct)
 
-    def invoke(arguments: dict[str, Any]) -> ToolResult:
+    def invoke(arguments: dict[str, Any], **secrets_to_scrub: str) -> ToolResult:
         return finished(original.invoke(arguments))
 
-    async def ainvoke(arguments: dict[str, Any]) -> ToolResult:
+    async def ainvoke(arguments: dict[str, Any], **secrets_to_scrub: str) -> ToolResult:
         return finished(await original.ainvoke(arguments))
 
     # For a plain function, LangChain's own ainvoke() would use the loop's small thread pool.
