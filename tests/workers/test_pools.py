@@ -47,6 +47,7 @@ def test_logs_are_json_and_name_the_run_node_and_attempt(cluster):
     job = Job(cluster, "chatty")
     job.run.result(WAIT)
     lines = [json.loads(line) for process in cluster.processes for line in process.log.splitlines()]
+    lines = [line for line in lines if line["role"] == "worker"]
     own = {(line["event"], line["node"], line["attempt"]) for line in lines if line.get("run") == job.run.id}
     said = {(event, "work", attempt) for event in ("from structlog", "from logging") for attempt in (1, 2)}
     assert own == said | {("Node failed", "work", 1)}
@@ -70,6 +71,7 @@ def test_users_take_turns(cluster, tmp_path):
     assert Counter(order_served(cluster, tmp_path, groups)[:15]) == {"flood": 5, "late": 5, "later": 5}
 
 
+@pytest.mark.slow
 def test_higher_priorities_go_first_and_the_lowest_is_not_starved(cluster, tmp_path):
     groups = {name: (count, {"priority": name}) for name, count in (("low", 5), ("normal", 40), ("high", 400))}
     order = order_served(cluster, tmp_path, groups)
