@@ -4,6 +4,7 @@ from orchestrator.engine.ledger import Ledger
 from orchestrator.engine.records import Cursor, Result
 from orchestrator.graph.control import END
 from orchestrator.graph.spec import Graph
+from orchestrator.graph.values import Values
 
 
 class Misfit(Exception):
@@ -35,6 +36,13 @@ def check_fit(graph: Graph, ledger: Ledger, cursor: Cursor, path: str = "") -> N
             if node.subgraph is None:
                 raise Misfit(f"its node {path + name!r} is no longer a subgraph")
             check_fit(node.subgraph, ledger, task.child, f"{path}{name}/")
+
+
+def check_input(graph: Graph, given: Values) -> None:
+    """The client refuses unknown fields, so one that arrives here is known to another version."""
+    if not graph.fields.input.is_open:
+        for name in given.keys() - graph.fields.input.fields.keys():
+            raise Misfit(f"its input has the field {name!r}, which this version lacks")
 
 
 def check_writes(graph: Graph, result: Result) -> None:

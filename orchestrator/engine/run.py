@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from orchestrator.engine import tasks
-from orchestrator.engine.fit import Misfit, check_fit
+from orchestrator.engine.fit import Misfit, check_fit, check_input
 from orchestrator.engine.frame import Frame, Standing, as_failure, name_calls
 from orchestrator.engine.hooks import HOOKS_TIMER, Hooks
 from orchestrator.engine.ledger import ADVANCE_TIMER, DEADLINE_TIMER, Ledger
@@ -256,6 +256,8 @@ class Run:
             tasks.reopen_all(ledger)
         else:
             given = opening.input or {}
+            if not isinstance(given, list):
+                check_input(graph, given)
             writes = given if isinstance(given, list) else graph.fields.input_writes(given, from_json=True)
             if not opening.cursor:
                 track.mark_beginning()
