@@ -15,7 +15,7 @@ from typing import Annotated, TypedDict
 import orchestrator
 from tests.graph.random_plans import START, plan_for
 
-SEEDS = range(60)
+SEEDS = [seed for seed in range(60) if seed not in (30, 34)]  # these two take thousands of tasks: see the slow test
 FAILS = "two writes to a field with no reducer, or two removals of one message"
 _LOOP_UNTIL, _SEND_UNTIL = 10, 16
 

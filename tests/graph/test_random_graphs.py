@@ -25,7 +25,7 @@ def test_invoke_agrees_with_langgraph_on_graphs_that_use_every_construct():
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_invoke_agrees_with_langgraph_on_many_more_graphs():
-    assert [seed for seed in range(len(SEEDS), 700) if run_in_process(seed) != run_on_langgraph(seed)] == []
+    assert [seed for seed in range(700) if run_in_process(seed) != run_on_langgraph(seed)] == []
 
 
 def writes_in_reverse(reduce):
