@@ -18,6 +18,8 @@ from .executor import Executor
 from .transport import RECORD_HEADER, Channel
 
 CeleryCallback = Callable[[tuple[bool, Any, float]], None]
+_PLENTY_OF_SLOTS = 256
+_UNHURRIED_SECONDS = 0.03
 
 
 class NodeFailed(Exception):
@@ -37,7 +39,7 @@ class EventLoopPool(BasePool):  # type: ignore[misc]
         self._hub: Any = None
         self._delivered: list[tuple[bytes, CeleryCallback]] = []
         self._reported: deque[tuple[CeleryCallback, Outcome]] = deque()
-        self._celery_is_called = False
+        self._celery_is_called = self._is_short_of_slots = False
         Channel.taker = self
 
     def register_with_event_loop(self, hub: Any) -> None:
@@ -50,7 +52,9 @@ class EventLoopPool(BasePool):  # type: ignore[misc]
         return self.executor.worker_id
 
     def free_slots(self) -> int:
-        return self.executor.free_slots()
+        free = self.executor.free_slots()
+        self._is_short_of_slots = free < _PLENTY_OF_SLOTS
+        return free
 
     def on_apply(
         self, target: Any, args: Any, kwargs: Any, callback: CeleryCallback, accept_callback: Any, **options: Any
@@ -75,7 +79,9 @@ class EventLoopPool(BasePool):  # type: ignore[misc]
         self._reported.append((callback, outcome))
         if not self._celery_is_called:
             self._celery_is_called = True
-            self._hub.call_soon(self._tell_celery)
+            # Unless it waits for the slot, waking Celery's thread now would only delay the run's next step.
+            delay = 0 if self._is_short_of_slots else _UNHURRIED_SECONDS
+            self.executor.loop.call_later(delay, self._hub.call_soon, self._tell_celery)
 
     def _tell_celery(self) -> None:
         self._celery_is_called = False

@@ -183,6 +183,7 @@ class Frame:
             task.status = "child"
             return True
         task.pool = node.pool
+        large_state = call.form == "state" and track.cursor.replay_bytes > _INLINE_STATE_BYTES
         tasks.queue(self.ledger, task_id, task)
         self.ledger.changes.assignments.append(
             Assignment(
@@ -196,7 +197,8 @@ class Frame:
                 checkpoint=track.position.id,
                 call=call,
                 state=track.position.values if call.form == "state" else None,
-                large_state=track.cursor.replay_bytes > _INLINE_STATE_BYTES,
+                large_state=large_state,
+                recent=track.recent if large_state else [],
                 failures=task.failures,
                 suspect=task.losses >= _LOSSES_BEFORE_SUSPICION,
                 answers=task.answers,

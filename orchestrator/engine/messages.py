@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from orchestrator import errors
 from orchestrator.engine.ids import run_of
-from orchestrator.engine.records import Answer, Call, Failure, Interrupt, Result, RunSpec
+from orchestrator.engine.records import Answer, Call, Checkpoint, Failure, Interrupt, Result, RunSpec
 from orchestrator.graph.values import Json, Values
 
 
@@ -34,6 +34,8 @@ class Assignment(Struct, array_like=True, omit_defaults=True, gc=False):
     """What the idempotency keys of its effects are made from."""
     config: str = ""
     data: dict[str, Json] = {}
+    recent: list[Checkpoint] = []
+    """For a large state: the last few checkpoints, which often save a worker the fetch."""
 
 
 class _Message(Struct, array_like=True, omit_defaults=True, gc=False):

@@ -18,6 +18,7 @@ from orchestrator.graph.values import Values, dumps
 
 EDIT = "__edit__"
 _CHEAP_REPLAY = 4096
+_RECENT, _SMALL_CHECKPOINT = 3, 8192
 _NOTHING_PENDING = Checkpoint("", "", 0)
 
 
@@ -41,6 +42,8 @@ class Track:
         self.path = path
         """The subgraph nodes that lead here, each followed by a slash."""
         self._routing = Routing(graph)
+        self.recent: list[Checkpoint] = []
+        """The last few, as far back as they are small."""
 
     @classmethod
     def empty(cls, ledger: Ledger, graph: Graph) -> "Track":
@@ -138,6 +141,7 @@ class Track:
         self.position = ledger.positions[checkpoint_id] = Position(checkpoint_id, checkpoint, values)
         if ledger.trail is not None:
             ledger.trail[checkpoint_id] = self.position
+        self.recent = [*self.recent[1 - _RECENT :], checkpoint] if len(record) < _SMALL_CHECKPOINT else []
         ledger.changes.checkpoints[checkpoint_id] = record
         ledger.changes.progress = True
         if checkpoint.source == "step":

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from contextlib import suppress
+from itertools import dropwhile
 from typing import Any
 
 from orchestrator.engine.messages import Assignment
@@ -10,7 +11,7 @@ from orchestrator.errors import NotFound, OrchestratorError
 from orchestrator.graph.values import Values, dumps, loads
 from orchestrator.store.batching import Batcher
 from orchestrator.store.link import AsyncLink
-from orchestrator.store.reading import replay
+from orchestrator.store.reading import replay, state_after
 
 _CACHED_BYTES = 256 * 1024 * 1024
 
@@ -27,7 +28,8 @@ class Holdings:
     async def state(self, assignment: Assignment) -> Values:
         """Keeps the last state of each thread, and fetches only the checkpoints since."""
         line = assignment.run.thread_id, assignment.node.rpartition("/")[0]
-        position = self._known(line, assignment.checkpoint) or await self._fetch((line, assignment.checkpoint))
+        position = self._known(line, assignment.checkpoint) or self._catch_up(line, assignment)
+        position = position or await self._fetch((line, assignment.checkpoint))
         if position is None:
             raise NotFound(f"Checkpoint {assignment.checkpoint} is gone.")
         return position.values
@@ -48,6 +50,15 @@ class Holdings:
     def _known(self, line: tuple[str, str], checkpoint: str) -> Position | None:
         position, _ = self._states.get(line, (None, 0))
         return position if position and position.id == checkpoint else None
+
+    def _catch_up(self, line: tuple[str, str], assignment: Assignment) -> Position | None:
+        base, size = self._states.get(line, (None, 0))
+        missed = list(dropwhile(lambda checkpoint: checkpoint.parent != base.id, assignment.recent)) if base else []
+        if not base or not missed:
+            return None
+        position = Position(assignment.checkpoint, missed[-1], state_after(base.values, missed))
+        self._keep(line, position, size + len(dumps(missed)))
+        return position
 
     async def _fetch_states(self, wanted: list[tuple[tuple[str, str], str]]) -> list[Position | None]:
         found = {(line, head): self._known(line, head) for line, head in wanted}

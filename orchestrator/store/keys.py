@@ -17,7 +17,7 @@ Indexes
     api-keys          hash    key id -> KeyRecord
     idempotency       hash    user and key -> run id and a digest of the request
     graphs            hash    name -> Manifest
-    cluster           hash    format, max_active_runs, purges, swept_to (by retention), and the clock of the liveness check
+    cluster           hash    format, max_active_runs, purges, swept_to (retention), the liveness clock
 In motion
     backlog:LANE, admitted:LANE      runs that wait for admission, and those that have it; LANE is priority:user
     starts:P, inbox:P  stream        messages for the owner of partition P

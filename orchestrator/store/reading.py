@@ -1,5 +1,6 @@
 """Decodes what the reading scripts return."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,11 +71,12 @@ def replay(head: str, chain: list[Any] | None, known: Position | None = None) ->
     checkpoints = [decode_checkpoint(record) for record in records]
     values = known.values if base == 1 and known else loads(base) if base else {}
     pending = checkpoints[:-1] if isinstance(base, bytes) else checkpoints  # a snapshot includes its checkpoint
-    ops = (op for checkpoint in reversed(pending) for change in checkpoint.changes for op in change.ops)
-    return Position(head, checkpoints[0], apply(values, ops))
+    return Position(head, checkpoints[0], state_after(values, reversed(pending)))
 
 
 def step_forward(checkpoint_id: str, checkpoint: Checkpoint, before: Values) -> Position:
-    return Position(
-        checkpoint_id, checkpoint, apply(before, (op for change in checkpoint.changes for op in change.ops))
-    )
+    return Position(checkpoint_id, checkpoint, state_after(before, [checkpoint]))
+
+
+def state_after(before: Values, checkpoints: Iterable[Checkpoint]) -> Values:
+    return apply(before, (op for checkpoint in checkpoints for change in checkpoint.changes for op in change.ops))

@@ -1,7 +1,7 @@
 import pytest
 
 from orchestrator.testing import Cluster
-from tests.faults.support import APP, ENDLESS_LEASE, Job, assert_healthy, eventually
+from tests.faults.support import APP, ENDLESS_LEASE, WAIT, Job, assert_healthy, eventually
 
 NEW_VERSION = {"DROP": "node field graph"}
 
@@ -53,3 +53,14 @@ def test_a_node_that_only_some_workers_have_waits_for_one_of_them(cluster):
     eventually(lambda: "does not have loses_a_node.work" in job.run.why())
     cluster.start_worker()
     job.assert_succeeds(starts=1)
+
+
+@pytest.mark.slow
+def test_an_input_with_a_field_that_its_coordinator_lacks_so_far_waits_for_the_roll_out(cluster, tmp_path):
+    cluster.start_worker(env=NEW_VERSION).wait_ready()  # from here on, clients check inputs against the new version
+    (tmp_path / "gate").touch()
+    run = cluster.client.submit("still_fits", {"folder": str(tmp_path), "extra": 7})
+    eventually(lambda: "'extra'" in run.why())
+    assert run.status() == "running"
+    roll_out(cluster, NEW_VERSION)
+    assert run.result(WAIT)["extra"] == 7
