@@ -1,8 +1,10 @@
 """`make chaos`: a long run under every kind of fault. Exits with 1 if a promise was broken."""
 
 import argparse
+import os
 import random
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -18,6 +20,9 @@ parser.add_argument("--runs", type=int, default=10_000, help="default: %(default
 options = parser.parse_args()
 if options.duration < 10 or options.runs < 1:
     parser.error("it takes 10 seconds or more to deal every fault once, and at least one run")
+
+for number in (signal.SIGINT, signal.SIGTERM):  # every child dies with this process, so there is nothing to unwind
+    signal.signal(number, lambda number, _: os._exit(128 + number))
 
 folder = Path(tempfile.mkdtemp(prefix="chaos-"))
 print(f"Seed {options.seed}. Logs and data are in {folder}, and stay there if a promise is broken.", flush=True)

@@ -13,6 +13,7 @@ from orchestrator.local.process import READY_EVENT
 from tests.chaos.proxy import Cut
 
 LEASE = 3
+_CHANCE_SECONDS = 5  # for which a cut or a purge waits for something to hit
 # A word in the request of each script whose reply is worth losing.
 COMMANDS = {"commit": b"consumed", "report": b"outcomes", "take": b"free", "submit": b"if_busy", "send": b"cancels"}
 _PURGE = """
@@ -117,7 +118,7 @@ class Faults:
     async def _cut(self, command, late, size):
         self._servers.cuts.append(cut := Cut(COMMANDS[command], 0.3 + 2 * size if late else 0))
         with suppress(TimeoutError):
-            await asyncio.wait_for(cut.delivered.wait(), 10)
+            await asyncio.wait_for(cut.delivered.wait(), _CHANCE_SECONDS)
         if cut in self._servers.cuts:
             self._servers.cuts.remove(cut)
             return False
@@ -126,7 +127,7 @@ class Faults:
 
     async def _purge(self, size):
         """As `celery purge` does, at a moment when there is something to lose."""
-        deadline = time.monotonic() + 10
+        deadline = time.monotonic() + _CHANCE_SECONDS
         while time.monotonic() < deadline:
             with suppress(RedisError):
                 if await self._servers.primary.redis.eval(_PURGE, 1, "orchestrator:celery:", *self._lanes):
