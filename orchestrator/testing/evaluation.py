@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +32,7 @@ class Case(BaseModel):
         for path, wanted in self.contains.items():
             text = "" if seen[path] is MISSING else seen[path] if isinstance(seen[path], str) else _json(seen[path])
             parts = [wanted] if isinstance(wanted, str) else wanted
-            problems += [f"{path} lacks {_json(part)}" for part in parts if part.casefold() not in text.casefold()]
+            problems += [f"{path} lacks {_json(part)}" for part in parts if _folded(part) not in _folded(text)]
         if self.tools is not None:
             seen["tools"] = sorted(set(_tools_called(state)))
             problems += [] if seen["tools"] == sorted(set(self.tools)) else [f"tools is not {_json(self.tools)}"]
@@ -155,6 +156,10 @@ def _at(value: Any, path: str) -> Any:
         except (LookupError, TypeError, ValueError):
             return MISSING
     return value
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _same(seen: Any, wanted: Any) -> bool:

@@ -84,6 +84,10 @@ def test_a_check_does_not_pass_by_accident(check):
     assert Case(input={}, **check).judge({"n": 1}).problems
 
 
+def test_contains_ignores_letter_case_and_how_accents_are_stored():
+    assert not Case(input={}, contains={"answer": "CAFE\u0301"}).judge({"answer": "Un café."}).problems
+
+
 def test_the_pytest_plugin_loads_nothing_until_it_is_used():
     code = "import sys, orchestrator.testing.plugin; print(*sorted(m for m in sys.modules if 'orchestrator.' in m))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == [
