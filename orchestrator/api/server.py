@@ -15,7 +15,7 @@ import uvloop
 from fastapi import APIRouter, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
-from orchestrator.api import metrics, problems
+from orchestrator.api import metrics, problems, viewer
 from orchestrator.api.browsers import BrowserGuard, is_loopback
 from orchestrator.api.native import batches, cluster, events
 from orchestrator.api.native import runs as steering
@@ -26,7 +26,7 @@ from orchestrator.client.service import ServiceClient
 from orchestrator.errors import SetupError
 
 ROUTERS: list[APIRouter] = [
-    module.router for module in (assistants, threads, states, runs, steering, events, batches, cluster, metrics)
+    module.router for module in (assistants, threads, states, runs, steering, events, batches, cluster, metrics, viewer)
 ]
 _SHUTDOWN_SECONDS = 1  # streams never finish by themselves, and their readers rejoin elsewhere
 _MOST_OPEN_FILES = 65_536
