@@ -31,3 +31,5 @@ print(trial.report())
 if trial.findings.broken:
     sys.exit(1)
 shutil.rmtree(folder)
+if missed := [kind for kind, count in trial.faults.items() if not count]:
+    sys.exit(f"But these faults never hit anything, so they prove nothing: {', '.join(missed)}. Try a longer run.")

@@ -15,7 +15,7 @@ from tests.chaos.proxy import Cut
 LEASE = 3
 _CHANCE_SECONDS = 5  # for which a cut or a purge waits for something to hit
 # A word in the request of each script whose reply is worth losing.
-COMMANDS = {"commit": b"consumed", "report": b"outcomes", "take": b"free", "submit": b"if_busy", "send": b"cancels"}
+COMMANDS = {"commit": b"consumed", "report": b"outcomes", "take": b"free", "submit": b"if_busy", "resume": b'"resume"'}
 _PURGE = """
 local purged = 0
 for _, pool in ipairs({'llm', 'tool'}) do
