@@ -60,6 +60,7 @@ class _Supervisor:
         app = self._survey()
         if app.problem:
             raise SetupError(app.problem)
+        self._cluster.env["ORCHESTRATOR_FLOWER_URL"] = f"http://127.0.0.1:{self._ports['flower']}"  # the viewer's link
         self._serve(app)
         self._lasting = [self._spawn(role, role, "--port", str(port)) for role, port in self._ports.items()]
         self._once_ready = (
