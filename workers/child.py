@@ -1,9 +1,10 @@
-"""A worker's child process. It runs one attempt at a time."""
+"""A worker's child process. `children.py` has the other end."""
 
 import asyncio
 import os
 import socket
 import sys
+from contextlib import suppress
 from functools import partial
 
 import uvloop
@@ -11,6 +12,7 @@ from msgspec.json import Decoder
 
 from orchestrator.app import load_app
 from orchestrator.engine.messages import Assignment, Outcome
+from orchestrator.errors import OrchestratorError
 from orchestrator.graph.values import dumps, loads
 from orchestrator.limits import STATE_BYTES
 from orchestrator.logs import configure_logging
@@ -20,7 +22,9 @@ from orchestrator.settings import Settings
 from .hooks import Graphs
 from .services import RedisServices
 
-_decode_request = Decoder(tuple[str, Assignment]).decode
+_PULSE_SECONDS = 0.2
+_decode_request = Decoder(tuple[str, Assignment | None]).decode
+"""A worker's id and an assignment to start, or a ticket to stop."""
 
 
 async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, settings: Settings) -> None:
@@ -28,17 +32,35 @@ async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, sett
     services = RedisServices(app.environment, settings, lambda: worker_id)
     await services.open()
     graphs = Graphs(app, settings)
-    writer.write(b"ready\n")
-    while line := await reader.readline():
-        worker_id, assignment = _decode_request(line)
+    attempts: dict[str, Attempt] = {}
+
+    async def run(assignment: Assignment) -> None:
         finished: asyncio.Future[Outcome] = asyncio.Future()
-        attempt = Attempt(assignment, graphs.of(assignment) or app.graphs[assignment.run.graph], services)
-        services.observer.start(attempt, finished.set_result)
+        services.observer.start(attempts[assignment.ticket], finished.set_result)
         outcome = await finished
+        attempts.pop(assignment.ticket, None)
         await services.uplink.flush()  # its events come before the outcome, which the worker reports
-        await services.send_metrics()
+        with suppress(OrchestratorError):
+            await services.send_metrics()
         services.observer.flush()  # this process may be killed as soon as it has answered
         writer.write(dumps(outcome) + b"\n")
+
+    async def beat() -> None:
+        while True:
+            writer.write(b"\n")
+            await asyncio.sleep(_PULSE_SECONDS)
+
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(beat())
+        while line := await reader.readline():
+            name, assignment = _decode_request(line)
+            if assignment:
+                worker_id, graph = name, graphs.of(assignment) or app.graphs[assignment.run.graph]
+                attempts[assignment.ticket] = Attempt(assignment, graph, services)
+                tasks.create_task(run(assignment))
+            elif name in attempts:
+                attempts[name].stop()
+        os._exit(0)  # the worker is gone
 
 
 async def main() -> None:

@@ -16,12 +16,12 @@ from orchestrator.store.intake import Intake
 from orchestrator.store.link import Link
 from orchestrator.store.presence import Presence
 
+from .children import Children
 from .hooks import Graphs
-from .isolation import Children, IsolatedAttempt
+from .isolation import CHILDREN_FOR_SUSPECTS, KILLABLE_POOL, IsolatedAttempt, needs_child
 from .services import RedisServices
 
 log = structlog.get_logger()
-KILLABLE_POOL = "cpu"
 _RECONCILE_SECONDS = 1.5  # also the longest that the news of a cancel can take
 _MOST_WAITING = 50_000
 _STALLED_SECONDS = 1.0
@@ -46,7 +46,7 @@ class Executor:
             on_declared_dead=lambda: self._stop_soon(list(self._held)),
             on_revoked=self._stop_soon,
         )
-        self._children = Children(link.settings, concurrency if KILLABLE_POOL in pools else None)
+        self._children = Children(link.settings, concurrency if KILLABLE_POOL in pools else CHILDREN_FOR_SUSPECTS)
         self._held: dict[str, Callable[[], None] | None] = {}
         """Each ticket that takes a slot and, once it has an outcome, what to call when Redis has that."""
         self._taken_as: dict[str, str] = {}
@@ -97,7 +97,7 @@ class Executor:
         elif graph is None or found is None or found[1].function is None:
             reason = f"a worker in the pool {assignment.pool!r} does not have {assignment.run.graph}.{assignment.node}"
             on_outcome(Outcome(ticket, "parked", delay=min(0.05 * 2 ** min(assignment.attempt, 10), 10), reason=reason))
-        elif assignment.suspect or assignment.pool == KILLABLE_POOL:
+        elif needs_child(assignment):
             isolated = self.attempts[ticket] = IsolatedAttempt(assignment, found[1], self._children, self.worker_id)
             isolated.start(on_outcome)
         else:

@@ -23,7 +23,8 @@ from orchestrator.store.link import Link
 from orchestrator.store.server_check import check_server
 
 from .celery_app import create_celery
-from .executor import KILLABLE_POOL, Executor
+from .executor import Executor
+from .isolation import KILLABLE_POOL
 from .pool import EventLoopPool
 from .watchdog import watch
 

@@ -15,7 +15,6 @@ from orchestrator.errors import LimitExceeded
 from orchestrator.graph.control import END
 from orchestrator.graph.spec import Node
 
-_LOSSES_BEFORE_SUSPICION = 2
 _INLINE_STATE_BYTES = 16_384
 _GATE = "gate"
 
@@ -200,7 +199,7 @@ class Frame:
                 large_state=large_state,
                 recent=track.recent if large_state else [],
                 failures=task.failures,
-                suspect=task.losses >= _LOSSES_BEFORE_SUSPICION,
+                losses=task.losses,
                 answers=task.answers,
                 handling=task.handling,
                 effects=self._effects_of(index),

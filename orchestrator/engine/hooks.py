@@ -100,7 +100,7 @@ class Hooks:
             checkpoint="",
             call=Call(node, form="json", arg={"active": state.active, "seen": state.seen}),
             state=None,
-            suspect=state.losses >= 2,
+            losses=state.losses,
             data=state.data,
         )
         ledger.changes.assignments.append(assignment)

@@ -26,8 +26,8 @@ class Assignment(Struct, array_like=True, omit_defaults=True, gc=False):
     """None for a `Send`, and in Redis for a large state, which workers fetch and cache."""
     large_state: bool = False
     failures: int = 0
-    suspect: bool = False
-    """It was on several workers that died, so it runs in a process of its own."""
+    losses: int = 0
+    """How many processes died while they ran it."""
     answers: list[Answer] = []
     handling: Failure | None = None
     effects: str = ""

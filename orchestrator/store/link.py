@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from redis.exceptions import NoScriptError, RedisError
+from redis.exceptions import NoScriptError, ReadOnlyError, RedisError
 
 from orchestrator.settings import Settings
 from orchestrator.store.connection import connect, connect_async, explain, is_away
@@ -44,6 +44,9 @@ class Link:
         except NoScriptError:
             self.redis.script_load(script(name).source)
             return self.redis.execute_command(*command)
+        except ReadOnlyError:  # the primary was demoted, and its name may already lead to the new one
+            self.redis.connection_pool.disconnect(inuse_connections=False)
+            raise
 
 
 class AsyncLink:
@@ -78,6 +81,8 @@ class AsyncLink:
                 with honouring_cancel():
                     reply = await send()
             except RedisError as error:
+                if isinstance(error, ReadOnlyError):
+                    await self.redis.connection_pool.disconnect(inuse_connections=False)
                 first, since = since is None, since or time.monotonic()
                 may_wait = self._patience and (first or time.monotonic() - since < self._patience)
                 if not is_away(error) or not may_wait:

@@ -19,7 +19,7 @@ def test_a_task_that_keeps_killing_workers_fails_with_that_reason_and_its_neighb
         neighbours = started_neighbours(cluster)
         poison = Job(cluster, "function", "os._exit")
         assert "keeps killing workers" in str(poison.failure())
-        assert len(poison.noted("started")) == 3
+        assert len(poison.noted("started")) == 5  # on two workers, in two groups, and alone
         for neighbour in neighbours:  # they have no retry policy, so none of this counted as their failure
             neighbour.let_through().assert_succeeds()
             assert len(neighbour.noted("first effect")) == 1
