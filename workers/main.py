@@ -1,7 +1,6 @@
 """Starts and stops one worker."""
 
 import asyncio
-import gc
 import os
 import resource
 import signal
@@ -17,6 +16,7 @@ from celery.worker import state
 from orchestrator.app import App
 from orchestrator.errors import SetupError
 from orchestrator.graph.builder import POOL_NAME
+from orchestrator.runtime.memory import calm_garbage_collector
 from orchestrator.settings import Settings
 from orchestrator.store.fuse import arm_fuse
 from orchestrator.store.link import Link
@@ -46,7 +46,7 @@ def run_worker(app: App, settings: Settings, pools: Sequence[str], concurrency: 
     arm_fuse(settings.lease)
 
     def on_ready(consumer: Any) -> None:
-        gc.freeze()  # what is loaded by now stays, so full collections need not visit it
+        calm_garbage_collector()
         log.info("ready", pools=pools, concurrency=concurrency, graphs=list(app.graphs))
 
     worker = create_celery(settings, pools).WorkController(

@@ -11,6 +11,7 @@ from redis.exceptions import RedisError
 from orchestrator.app import App
 from orchestrator.coordinator.decider import Decider
 from orchestrator.coordinator.upkeep import Upkeep
+from orchestrator.runtime.memory import calm_garbage_collector
 from orchestrator.settings import Settings
 from orchestrator.store.commit import Commit
 from orchestrator.store.fuse import arm_fuse
@@ -38,6 +39,7 @@ class Coordinator:
     def run(self) -> None:
         check_server(self._link)
         self._presence.start()
+        calm_garbage_collector()
         log.info("ready", graphs=list(self._app.graphs))
         last_error = None
         while not self.stopping:

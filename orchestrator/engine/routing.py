@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from operator import is_
-from typing import Any
+from typing import Any, NamedTuple
 
 from orchestrator import limits
 from orchestrator.engine.calls import as_list, calls_to
@@ -27,10 +27,10 @@ class Routing:
         self._graph = graph
         self._decoded: dict[str, tuple[Codec, Json, Any]] = {}
 
-    def calls_after(self, node: str, values: Values) -> list[Call]:
+    def calls_after(self, node: str, values: Values, step: "WideStep | None" = None) -> list[Call]:
         calls = []
         for router in self._graph.routers.get(node, ()):
-            answer = router.function(self._view(router, values))
+            answer = router.function(self._view(router, values, step))
             if router.is_async:
                 answer = _ASYNC_ROUTERS.submit(asyncio.run, answer).result()
             targets = as_list(answer)
@@ -40,35 +40,49 @@ class Routing:
             calls += calls_to(self._graph, targets, routed=True)
         return calls
 
-    def _view(self, router: Router, values: Values) -> Any:
+    def _view(self, router: Router, values: Values, step: "WideStep | None") -> Any:
         fields = self._graph.fields
         schema = router.schema or fields.schema
         view = {}
         for name, stored in schema.select(values).items():
             codec = fields.codec(name, schema)
-            if codec.converts or type(stored) in (list, dict):
-                value = self._decode(name, codec, stored)
-                view[name] = value.copy() if type(value) in (list, dict, set) else value
-            else:
+            if not codec.converts and type(stored) not in (list, dict):
                 view[name] = stored
+            elif step is None or name not in step.snapshot:
+                view[name] = _shallow_copy(self._decode(name, codec, stored))
+            elif stored is not (before := step.snapshot[name]):
+                view[name] = _grown(codec, before, self._decode(name, codec, before), stored)
+            elif (name, codec) in step.views:
+                view[name] = step.views[name, codec]
+            else:
+                view[name] = step.views[name, codec] = _shallow_copy(self._decode(name, codec, stored))
         return schema.instance(view)
 
     def _decode(self, name: str, codec: Codec, stored: Json) -> Any:
         known_codec, known, value = self._decoded.get(name, _NOT_DECODED)
-        if known_codec is codec and known is stored:
-            return value
-        both_lists = known_codec is codec and type(known) is type(stored) is type(value) is list
-        if (
-            both_lists
-            and (codec.is_list or not codec.converts)
-            and len(known) <= len(stored)
-            and all(map(is_, known, stored))
-        ):
-            value = value + codec.decode(stored[len(known) :])
-        else:
-            value = codec.decode(stored)
-        self._decoded[name] = codec, stored, value
+        if known_codec is not codec or known is not stored:
+            value = _grown(codec, known if known_codec is codec else None, value, stored)
+            self._decoded[name] = codec, stored, value
         return value
+
+
+class WideStep(NamedTuple):
+    """The routers after one step's tasks share a copy of each field that their own task did not write."""
+
+    snapshot: Values
+    views: dict[tuple[str, Codec], Any]
+
+
+def _grown(codec: Codec, known: Json, decoded: Any, stored: Json) -> Any:
+    """Decodes only the new items, if `stored` is the list `known` with more at its end."""
+    both_lists = type(known) is type(stored) is type(decoded) is list and (codec.is_list or not codec.converts)
+    if both_lists and len(known) <= len(stored) and all(map(is_, known, stored)):
+        return decoded + codec.decode(stored[len(known) :])
+    return codec.decode(stored)
+
+
+def _shallow_copy(value: Any) -> Any:
+    return value.copy() if type(value) in (list, dict, set) else value
 
 
 def _mapped(path_map: Any, answer: Any) -> Any:

@@ -7,7 +7,7 @@ from orchestrator import limits
 from orchestrator.engine.ids import new_checkpoint_id
 from orchestrator.engine.ledger import Ledger
 from orchestrator.engine.records import Call, Checkpoint, Cursor, Failure, Position, Result, Source
-from orchestrator.engine.routing import Routing, plan
+from orchestrator.engine.routing import Routing, WideStep, plan
 from orchestrator.errors import InvalidInput, suggest
 from orchestrator.graph.control import END, START
 from orchestrator.graph.fields import Write
@@ -70,14 +70,15 @@ class Track:
         values, changes = reduce(graph.fields, before.values, [(task.node, task.result.writes) for task in finished])
         calls: list[Call] = []
         ran: set[str] = set()
+        wide = WideStep(before.values, {}) if len(finished) > 1 else None
         for node, result, _ in finished:
             if node not in ran:
                 calls += self._edges(node)
                 ran.add(node)
             calls += result.goto
             if node in graph.routers:
-                own = values if len(finished) == 1 else reduce(graph.fields, before.values, [(node, result.writes)])[0]
-                calls += self._routes(node, own)
+                own = reduce(graph.fields, before.values, [(node, result.writes)])[0] if wide else values
+                calls += self._routes(node, own, wide)
         checkpoint = self._draft("step", changes)
         plan(graph, checkpoint, before.checkpoint, calls, ran.union(*(task.replaced for task in finished)))
         self._append(checkpoint, values)
@@ -112,9 +113,9 @@ class Track:
     def _edges(self, node: str) -> list[Call]:
         return [Call(target) for target in self.graph.edges.get(node, ()) if target != END]
 
-    def _routes(self, node: str, values: Values) -> list[Call]:
+    def _routes(self, node: str, values: Values, wide: WideStep | None = None) -> list[Call]:
         try:
-            return self._routing.calls_after(node, values)
+            return self._routing.calls_after(node, values, wide)
         except BaseException as error:  # sys.exit() too
             failure = Failure.of(error, self.path + node, self.position.checkpoint.step + 1)
             failure.message = f"{failure.message} (in the router after this node)".lstrip()
