@@ -14,7 +14,7 @@ from kombu.transport import virtual
 from redis.exceptions import NoScriptError, OutOfMemoryError, RedisError
 
 from orchestrator.graph.values import loads
-from orchestrator.store.connection import SOCKET_TIMEOUT, pool_for
+from orchestrator.store.connection import SOCKET_TIMEOUT, packed, pool_for
 from orchestrator.store.intake import Intake
 
 RECORD_HEADER = "assignment"
@@ -85,7 +85,7 @@ class Channel(stock.Channel):  # type: ignore[misc]
         elif (free := taker.free_slots()) > 0:
             connection = self.client.connection
             self._taking, self._in_poll = True, connection
-            connection.send_packed_command(connection.pack_commands(taker.intake.commands(taker.worker_id, free)))
+            connection.send_packed_command(packed(*taker.intake.commands(taker.worker_id, free)))
 
     def _brpop_read(self, **options: Any) -> Any:
         taker, connection = self.taker, self.client.connection

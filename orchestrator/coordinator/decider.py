@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from redis.exceptions import RedisError
 
 from orchestrator.app import App
-from orchestrator.coordinator.impatience import Errand
+from orchestrator.coordinator.impatience import Errand, Errands
 from orchestrator.engine.hooks import Hooks
 from orchestrator.engine.ledger import ADVANCE_TIMER
 from orchestrator.engine.messages import Message, Reply, Request, Resume, Wake
@@ -60,13 +60,13 @@ class Decider:
         """A coordinator died, and a router may have killed it. For a while, note each run before deciding it."""
         self._suspicious_until = time.monotonic() + _SUSPICION_SECONDS
 
-    def decide(self, batch: Batch) -> Commit:
+    def decide(self, batch: Batch) -> Errands[Commit]:
         commit = Commit(self._link.keys)
         carried = self._adopt_stragglers(batch) if self._stragglers else {}
         runs = self._receive(batch, batch.messages, commit)
         to_advance = [run for run in runs if run.ledger.spec.id not in self._stragglers and run.needs_advance]
         events_before = {run: len(run.ledger.changes.events) for run in to_advance}
-        late = self._advance_all(to_advance) if to_advance else {}
+        late = (yield from self._advance_all(to_advance)) if to_advance else {}
         if late:
             # What the messages said is stored all the same, through a second copy of each late run.
             for run, errand in late.items():
@@ -102,23 +102,23 @@ class Decider:
             run.earlier_answers = load_answers(self._link, run.ledger.spec.thread_id, list(message.answers))
         run.receive(message)
 
-    def _advance_all(self, runs: list[Run]) -> dict[Run, Errand[Run]]:
+    def _advance_all(self, runs: list[Run]) -> Errands[dict[Run, Errand[Run]]]:
         """Returns the runs that are late."""
         if time.monotonic() >= self._suspicious_until:
-            return self._advance_together(runs)
+            return (yield from self._advance_together(runs))
         late: dict[Run, Errand[Run]] = {}
         for run in runs:
             if self._link.run("strike", run=run.ledger.spec.id, clear=False) > _CRASHES_ALLOWED:
                 run.fail(Failure("CoordinatorCrashed", "A router or reducer of this run keeps killing coordinators."))
             else:
-                late |= self._advance_together([run])
+                late |= yield from self._advance_together([run])
             if run not in late:
                 self._link.run("strike", run=run.ledger.spec.id, clear=True)
         return late
 
-    def _advance_together(self, runs: list[Run]) -> dict[Run, Errand[Run]]:
+    def _advance_together(self, runs: list[Run]) -> Errands[dict[Run, Errand[Run]]]:
         errand = Errand(runs, self._advance, self._announce)
-        return dict.fromkeys(errand.run(), errand)
+        return dict.fromkeys((yield errand), errand)
 
     def _advance(self, run: Run) -> None:
         run.advance(self._graphs.get(run.ledger.spec.graph))

@@ -10,6 +10,7 @@ from redis.exceptions import RedisError
 
 from orchestrator.app import App
 from orchestrator.coordinator.decider import Decider
+from orchestrator.coordinator.impatience import Errands, Relay
 from orchestrator.coordinator.upkeep import Upkeep
 from orchestrator.runtime.memory import calm_garbage_collector
 from orchestrator.settings import Settings
@@ -41,23 +42,26 @@ class Coordinator:
         self._presence.start()
         calm_garbage_collector()
         log.info("ready", graphs=list(self._app.graphs))
-        last_error = None
-        while not self.stopping:
-            try:
-                self._serve()
-            except Stale as refusal:
-                log.info("A commit was refused; reloading", reason=str(refusal))
-            except RedisError as error:
-                if str(error) != last_error:
-                    log.warning("Redis failed; reloading once it answers", error=(last_error := str(error)))
-                time.sleep(RETRY_SECONDS)
+        Relay(self._keep_serving()).run()
         self._inbox.close()
         with suppress(RedisError):
             self._send_metrics()
         self._decider.observer.flush()
         self._presence.leave()
 
-    def _serve(self) -> None:
+    def _keep_serving(self) -> Errands[None]:
+        last_error = None
+        while not self.stopping:
+            try:
+                yield from self._serve()
+            except Stale as refusal:
+                log.info("A commit was refused; reloading", reason=str(refusal))
+            except RedisError as error:
+                if str(error) != last_error:
+                    log.warning("Redis failed; reloading once it answers", error=(last_error := str(error)))
+                time.sleep(RETRY_SECONDS)
+
+    def _serve(self) -> Errands[None]:
         self._inbox.close()
         self._owner = self._partitions = ""
         decided: tuple[Batch, Commit] | None = None
@@ -73,7 +77,7 @@ class Coordinator:
                 time.sleep(self._upkeep.seconds_left())
                 continue
             batch = self._inbox.exchange(self._owner, decided, self._upkeep.seconds_left())
-            decided = (batch, self._decider.decide(batch)) if batch.consumed else None
+            decided = (batch, (yield from self._decider.decide(batch))) if batch.consumed else None
             if decided:
                 self._upkeep.expect_timer(decided[1].soonest_timer())
         if decided:

@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
+import hiredis
 import redis
 from redis import exceptions
 from redis.backoff import NoBackoff
@@ -20,6 +21,11 @@ _FORMS = "redis://, rediss://, unix:// or sentinel://host:port,host:port/master"
 
 def connect(url: str) -> "redis.Redis":
     return redis.Redis.from_pool(pool_for(url, redis))
+
+
+def packed(*commands: tuple[Any, ...]) -> list[bytes]:
+    """For one write. redis-py's own packing looks at each word in Python, and splits a large command."""
+    return [b"".join(map(hiredis.pack_command, commands))]
 
 
 def connect_async(url: str) -> "redis.asyncio.Redis":

@@ -7,6 +7,7 @@ from redis.exceptions import NoScriptError
 
 from orchestrator.engine.messages import Message
 from orchestrator.store.commit import Commit
+from orchestrator.store.connection import packed
 from orchestrator.store.link import Link
 from orchestrator.store.reading import decode_messages
 from orchestrator.store.scripts import script
@@ -52,7 +53,7 @@ class Inbox:
             self._link.redis.script_load(script("commit").source)
             self._connection = self._link.redis.connection_pool.get_connection()
         try:
-            self._connection.send_packed_command(self._connection.pack_commands(commands))
+            self._connection.send_packed_command(packed(*commands))
             if decided and (verdict := self._connection.read_response()) != b"committed":
                 raise Stale(verdict.decode())
             return _parse(self._connection.read_response() if wait is not None else None)

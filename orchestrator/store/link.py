@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from redis.exceptions import NoScriptError, ReadOnlyError, RedisError
 
 from orchestrator.settings import Settings
-from orchestrator.store.connection import connect, connect_async, explain, is_away
+from orchestrator.store.connection import SOCKET_TIMEOUT, connect, connect_async, explain, is_away, packed
 from orchestrator.store.keys import Keys
 from orchestrator.store.scripts import script
 
@@ -94,3 +94,23 @@ class AsyncLink:
 
     async def close(self) -> None:
         await self.redis.aclose()
+
+
+class Line:
+    """A connection of its own, for one caller on the path between steps. It skips the pool and its two timers."""
+
+    def __init__(self, link: AsyncLink) -> None:
+        self._link = link
+        self._connection = link.redis.connection_pool.make_connection()
+        self._connection.socket_timeout = None
+
+    async def run(self, name: str, /, **request: Any) -> Any:
+        try:
+            async with asyncio.timeout(SOCKET_TIMEOUT):
+                await self._connection.send_packed_command(
+                    packed(script(name).command(self._link.keys.prefix, request))
+                )
+                return await self._connection.read_response()
+        except (RedisError, OSError):  # the link knows what to do about each
+            await self._connection.disconnect(nowait=True)
+        return await self._link.run(name, **request)

@@ -13,7 +13,7 @@ from orchestrator.engine.messages import Outcome
 from orchestrator.engine.records import Event
 from orchestrator.errors import OrchestratorError
 from orchestrator.graph.values import dumps
-from orchestrator.store.link import AsyncLink, Link
+from orchestrator.store.link import AsyncLink, Line, Link
 
 log = structlog.get_logger()
 _ITEMS_PER_REPORT = 1000
@@ -36,7 +36,7 @@ class Uplink:
     """Each round trip carries what has gathered since the last. Redis drops whatever the worker no longer holds."""
 
     def __init__(self, link: AsyncLink, holder: Callable[[], str], on_reported: Callable[[list[str]], None]) -> None:
-        self._link, self._holder, self._on_reported = link, holder, on_reported
+        self._line, self._holder, self._on_reported = Line(link), holder, on_reported
         self._id = token()
         self._reports: deque[_Report] = deque()
         self._sender: asyncio.Task[None] | None = None
@@ -112,7 +112,7 @@ class Uplink:
         }
         while True:
             try:
-                return await self._link.run("report", worker=self._holder(), **request)
+                return await self._line.run("report", worker=self._holder(), **request)
             except OrchestratorError as error:  # a full disk, say. Results that cost money are worth the wait.
                 log.error("Redis refused a report; trying again", error=str(error))
                 await asyncio.sleep(1)
