@@ -70,7 +70,7 @@ def parse(body: bytes) -> Any:
 def _values_in(body: bytes) -> int:
     """Counts without parsing: the commas and opening brackets that stand outside strings."""
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-    if (strings := unescaped.count(b'"') // 2) > 2 * BODY_VALUES:
+    if (strings := unescaped.count(b'"') // 2) > BODY_VALUES:
         return strings
     structure = b"".join(unescaped.split(b'"')[::2])
     return sum(map(structure.count, b",[{"))

@@ -81,7 +81,9 @@ def serve(settings: ApiSettings, host: str, port: int) -> None:
 
 
 def _is_no_shutdown_noise(line: logging.LogRecord) -> bool:
-    return not (line.exc_info and line.exc_info[0] is asyncio.CancelledError)
+    """Ending open streams is how this server stops, and no error."""
+    was_cancelled = line.exc_info and line.exc_info[0] is asyncio.CancelledError
+    return not was_cancelled and "graceful shutdown exceeded" not in str(line.msg)
 
 
 async def _serve(settings: ApiSettings, host: str, port: int) -> None:

@@ -9,6 +9,7 @@ from uuid import uuid4
 import pytest
 import redis
 from click.testing import CliRunner
+from fastapi.routing import iter_route_contexts
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
@@ -16,7 +17,7 @@ from orchestrator.api.server import ROUTERS
 from orchestrator.cli import main
 from tests.api.support import PAGE_ORIGIN, new_key, ok, streaming, until
 
-PUBLIC = {"/health", "/ready"}
+PUBLIC = {"/health", "/ready", "/", "/viewer/static/{name}"}
 BODIES = {
     r"/runs(/stream|/wait)?$": {"assistant_id": "job", "input": {}},
     r"/feedback$": {"score": 1},
@@ -26,8 +27,9 @@ BODIES = {
 
 def routes():
     for router in ROUTERS:
-        for route in router.routes:
-            yield from ((method, route.path) for method in getattr(route, "methods", ["SOCKET"]))
+        for route in iter_route_contexts(router.routes):
+            if route.path not in PUBLIC:
+                yield from ((method, route.path) for method in route.methods or ["SOCKET"])
 
 
 def call(api, key, method, path, **headers):
@@ -61,10 +63,11 @@ def owned(sdk, alice):
 def test_every_route_refuses_no_key_and_shows_another_user_nothing(api, keys, sdk, owned):
     walked = list(routes())
     documented = {(m.upper(), path) for path, ms in ok(api.shared.get("/openapi.json"))["paths"].items() for m in ms}
+    assert ("SOCKET", "/v1/runs/{run_id}/socket") in walked
     assert {path for _, path in documented.difference(walked)} <= PUBLIC
     before = sdk.threads.get(owned["thread_id"]), sdk.runs.list(owned["thread_id"])
     for method, template in walked:
-        path = template.format(assistant_id="job", **owned)
+        path = template.format(assistant_id="job", prompt_id="any", index=0, **owned)
         assert call(api, None, method, path)[0] == call(api, keys["alice"][:-1] + "x", method, path)[0] == 401, path
         status, text = call(api, keys["bob"], method, path)
         if "{user_id}" in template or template.startswith(("/v1/config", "/v1/pools")):
