@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from orchestrator.testing import Cluster
-from orchestrator.testing.model_script import Gate, call_tool, echo, say
+from orchestrator.testing.model_script import Gate, call_tool, say
 from tests.api.support import Api, spawn_api
 from tests.viewer.support import APP, MARKUP, stopped
 
@@ -160,10 +160,12 @@ def test_a_run_is_started_from_a_form_and_answered_in_the_inbox(visit, client):
     dialog = page.get_by_role("dialog")
     dialog.get_by_label("Graph").select_option("refund")
     dialog.get_by_label("order").fill(MARKUP)
-    dialog.get_by_label("amount").fill("lots")
-    press(dialog, "Start")
-    expect(dialog.get_by_role("alert").or_(page.locator(".why"))).to_contain_text(["amount"])
     dialog.get_by_label("amount").fill("240.10")
+    dialog.get_by_label("Write JSON").check()
+    dialog.get_by_label("Input").fill('{"order": "A", "amount": "1", "<b>extra": 1}')
+    press(dialog, "Start")
+    expect(dialog.get_by_role("alert")).to_contain_text("<b>extra")
+    dialog.get_by_label("Write JSON").uncheck()
     press(dialog, "Start")
     shows_status(page, "interrupted")
     run = shown_run(page, client)
@@ -179,6 +181,21 @@ def test_a_run_is_started_from_a_form_and_answered_in_the_inbox(visit, client):
     expect(page.get_by_text("Nothing waits for an answer")).to_be_visible()
     result = run.result(60)
     assert (result["outcome"], result["note"], result["amount"]) == ("paid", MARKUP, "240.10")
+
+
+def test_the_inbox_does_not_move_a_question_from_under_the_pointer(visit, client):
+    older = stopped(client, "job", {"ask": True, "note": "older"}, user_id="tenant")
+    page = visit("inbox", "tenant")
+    page.get_by_role("button", name="Send answer").hover()
+    newer = stopped(client, "job", {"ask": True, "note": "newer"}, user_id="tenant")
+    for _ in range(2):
+        with page.expect_response(re.compile("v1/inbox")):
+            pass
+    expect(page.get_by_role("article")).to_have_count(1)
+    page.mouse.move(0, 0)
+    expect(page.get_by_role("article")).to_contain_text(["newer", "older"])
+    for run in (older, newer):
+        run.cancel()
 
 
 def test_an_answer_is_text_unless_it_is_written_as_json(visit, client):
@@ -211,6 +228,7 @@ def test_a_tool_call_is_approved_edited_or_rejected(visit, client, model, button
         page.get_by_text("Edit the arguments").click()
         page.get_by_label("Arguments").fill(edit)
     page.get_by_label("Reason").fill("rude")
+    page.keyboard.press("Control+Enter")  # must not approve
     press(page, button)
     shows_status(page, "succeeded")
     assert heard in run.result()["messages"][-1]["content"]
@@ -241,7 +259,7 @@ def test_a_run_is_cancelled_retried_paused_and_resumed(visit, client, hold):
 
 
 def test_a_run_that_spent_its_budget_resumes_with_a_new_one(visit, client, model):
-    model.play(echo)
+    model.play([call_tool("look_up", order=MARKUP), "Found it."])
     run = stopped(client, "support", {"messages": [MARKUP]}, budget_usd=0.0000001)
     page = visit(f"runs/{run.id}")
     expect(page.locator(".why")).to_contain_text("budget")
@@ -271,7 +289,7 @@ def test_a_run_is_rated_and_forked_before_a_node(visit, client):
     press(page, "Save")
     expect(region(page, "Details")).to_contain_text(f"Bad, from ops{MARKUP}")
     node(page, "first").click()
-    press(page, "Fork before this")
+    press(page, "Fork here")
     page.get_by_label("Changes to the state").fill('{"note": "<b>new"}')
     press(page.get_by_role("dialog"), "Fork")
     expect(page.get_by_text("Forked from")).to_be_visible()

@@ -38,14 +38,21 @@ function control(label, schema, root, required, holdsMessages) {
     read: () => (input.value === "" ? undefined : convert(input.value)),
   });
   if (holdsMessages) {
-    return made(h("textarea", { rows: 3 }), (content) => [{ role: "user", content }], "Sent as one message from the user.");
+    return made(
+      h("textarea", { rows: 3 }),
+      (content) => [{ role: "user", content }],
+      "Sent as one message from the user.",
+    );
   }
   if (choices) {
     const named = (choice) => (choice === true ? "Yes" : choice === false ? "No" : String(choice));
     const options = choices.map((choice, index) => h("option", { value: index }, named(choice)));
     return made(h("select", { required }, h("option", { value: "" }), options), (index) => choices[index]);
   }
-  if (types.includes("string") && kinds.every(({ type, enum: fixed }) => !fixed && ["string", "number"].includes(type))) {
+  if (
+    types.includes("string") &&
+    kinds.every(({ type, enum: fixed }) => !fixed && ["string", "number"].includes(type))
+  ) {
     return made(h("textarea", { rows: 1, required }), String);
   }
   const isNumber = types.every((type) => type === "integer" || type === "number");
@@ -59,13 +66,20 @@ function formEditor(schema, messageFields) {
     return [name, control(required ? `${name} *` : name, property, schema, required, messageFields.includes(name))];
   });
   const read = () => Object.fromEntries(controls.map(([name, { read }]) => [name, read()]));
-  return { element: h("div.fields", controls.map(([, { element }]) => element)), read };
+  return {
+    element: h(
+      "div.fields",
+      controls.map(([, { element }]) => element),
+    ),
+    read,
+  };
 }
 
 /** Starts with the plainest way that fits the schema. A checkbox switches to JSON. */
 export function valueEditor(label, schema, messageFields = []) {
   const hasFields = Object.keys(schema?.properties ?? {}).length > 0;
-  if (schema && !hasFields && schema.type !== "string") return jsonEditor(label, schema.type === "object" ? {} : undefined);
+  if (schema && !hasFields && schema.type !== "string")
+    return jsonEditor(label, schema.type === "object" ? {} : undefined);
   const plain = hasFields ? formEditor(schema, messageFields) : textEditor(label);
   let current = plain;
   const holder = h("div", plain.element);

@@ -29,12 +29,16 @@ export function replyText({ text, retracted, bill }) {
 export function billText({ bill }) {
   if (!bill) return "";
   const tokens = bill.usage && `${number(bill.usage.input_tokens)} in, ${number(bill.usage.output_tokens)} out`;
-  return [bill.model, tokens, bill.cost_usd == null ? "price unknown" : dollars(bill.cost_usd), duration(bill.latency)].filter(Boolean).join(" · ");
+  return [bill.model, tokens, bill.cost_usd == null ? "price unknown" : dollars(bill.cost_usd), duration(bill.latency)]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 function note({ type, data }) {
   const isTool = ["tool_call", "tool_result"].includes(type) && typeof data?.preview === "string";
-  const title = isTool ? `${type === "tool_call" ? "Call to" : data.failed ? "Error from" : "Result of"} ${data.tool}` : type;
+  const title = isTool
+    ? `${type === "tool_call" ? "Call to" : data.failed ? "Error from" : "Result of"} ${data.tool}`
+    : type;
   return h("div.message", h("span.name", title), isTool ? longText(data.preview) : data != null && tree(data));
 }
 
@@ -44,7 +48,7 @@ function summary(attempt, result) {
       ["Pool", attempt.pool],
       ["Queued", duration(attempt.queued)],
       ["Ran", duration(attempt.seconds)],
-      ["Attempt", attempt.number > 1 && attempt.number],
+      ["Attempt", attempt.ordinal > 1 && attempt.ordinal],
       ["Retried after", duration(attempt.retryIn)],
       ["Tokens", attempt.tokens > 0 && number(attempt.tokens)],
       ["Cost", attempt.tokens > 0 && cost(attempt)],
@@ -64,11 +68,24 @@ export function inspector(runId, story, attempt, { signal, showsPrompts, close, 
     const mine = (asked = `${attempt.status} ${result?.id}`);
     let blocks;
     try {
-      const call = await get(path`viewer/runs/${runId}/calls/${attempt.checkpoint}/${attempt.index}`, { result: result?.id }, signal);
+      const call = await get(
+        path`viewer/runs/${runId}/calls/${attempt.checkpoint}/${attempt.index}`,
+        { result: result?.id },
+        signal,
+      );
       const hasOutput = attempt.status === "succeeded" && "output" in call;
-      blocks = [hasOutput && valueBlock("Output", call.output), valueBlock(call.sent ? "Input, from a Send" : "Input", call.input)];
+      blocks = [
+        hasOutput && valueBlock("Output", call.output),
+        valueBlock(call.sent ? "Input, from a Send" : "Input", call.input),
+      ];
     } catch (error) {
-      blocks = [h("p.problem", `${error.message} `, action("Try again", () => loadValues(result), null, "link"))];
+      blocks = [
+        h(
+          "p.problem",
+          `${error.message} `,
+          action("Try again", () => loadValues(result), null, "link"),
+        ),
+      ];
     }
     if (mine === asked) fill(values, blocks);
   }
@@ -85,16 +102,30 @@ export function inspector(runId, story, attempt, { signal, showsPrompts, close, 
     update(head, attempt.status, () => [
       h("h2", attempt.node),
       badge(attempt.status),
-      h("div.buttons", canFork && action("Fork before this", () => fork(attempt.checkpoint), null, "link"), action("Back to the run", close, null, "link")),
+      h(
+        "div.buttons",
+        canFork && action("Fork here", () => fork(attempt.checkpoint), null, "link"),
+        action("Close", close, null, "link"),
+      ),
     ]);
     update(numbers, [attempt.status, attempt.tokens, result?.id], () => summary(attempt, result));
     updateEach(calls, "section.block", attempt.replies.slice(-MOST_REPLIES), drawReply, ({ id }) => id);
     for (const [reply, parts] of replies) {
       update(parts.bill, billText(reply), () => billText(reply));
-      update(parts.prompt, reply.promptId ?? 0, () => showsPrompts && reply.promptId && folded("Prompt", () => prompt(runId, reply.promptId)));
+      update(
+        parts.prompt,
+        reply.promptId ?? 0,
+        () => showsPrompts && reply.promptId && folded("Prompt", () => prompt(runId, reply.promptId)),
+      );
       update(parts.text, [reply.text.length, reply.retracted, reply.bill], () => replyText(reply));
     }
-    update(notes, attempt.notes.length, () => attempt.notes.length > 0 && h("section.block", h("h3", "Events"), h("div.value", gradually(attempt.notes, note))));
+    update(
+      notes,
+      attempt.notes.length,
+      () =>
+        attempt.notes.length > 0 &&
+        h("section.block", h("h3", "Events"), h("div.value", gradually(attempt.notes, note))),
+    );
     if (asked !== `${attempt.status} ${result?.id}`) loadValues(result);
   }
 

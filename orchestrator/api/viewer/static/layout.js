@@ -31,7 +31,9 @@ function spread(layer) {
 /** `widths` maps each name to its width, with the entry first and the exit last. A long edge gets a point in each layer. */
 export function layOut(widths, edges) {
   const order = ordered([...widths.keys()], edges);
-  const boxes = new Map(order.map((name, index) => [name, { index, rank: index && 1, width: widths.get(name), near: [] }]));
+  const boxes = new Map(
+    order.map((name, index) => [name, { index, rank: index && 1, width: widths.get(name), near: [] }]),
+  );
   const links = edges.map((edge) => {
     const [upper, lower] = [boxes.get(edge.source), boxes.get(edge.target)].sort((a, b) => a.index - b.index);
     return { edge, upper, lower, isBack: upper !== boxes.get(edge.source) };
@@ -46,9 +48,12 @@ export function layOut(widths, edges) {
   boxes.forEach(place);
   for (const link of links) {
     link.points = [link.upper];
-    for (let rank = link.upper.rank + 1; rank < link.lower.rank; rank++) link.points.push(place({ rank, width: 0, near: [] }));
+    for (let rank = link.upper.rank + 1; rank < link.lower.rank; rank++)
+      link.points.push(place({ rank, width: 0, near: [] }));
     link.points.push(link.lower);
-    link.points.slice(1).forEach((box, index) => (box.near.push(link.points[index]), link.points[index].near.push(box)));
+    link.points
+      .slice(1)
+      .forEach((box, index) => (box.near.push(link.points[index]), link.points[index].near.push(box)));
   }
   layers.forEach(spread);
   for (let sweep = 0; sweep < SWEEPS; sweep++) {
@@ -68,7 +73,8 @@ export function curve({ points, upper, lower, isBack }) {
   const half = NODE_HEIGHT / 2;
   if (upper === lower) return `M${upper.x + upper.width / 2},${upper.y - 7} c24,-10 24,24 2,14`;
   const [down, stops] = [isBack ? -1 : 1, isBack ? points.toReversed() : points];
-  const xOf = (box, other) => box.x + (box.width && Math.max(-box.width / 4, Math.min(box.width / 4, (other.x - box.x) / 4)) + (isBack ? 12 : 0));
+  const xOf = (box, other) =>
+    box.x + (box.width && Math.max(-box.width / 4, Math.min(box.width / 4, (other.x - box.x) / 4)) + (isBack ? 12 : 0));
   let data = "";
   stops.slice(1).forEach((to, index) => {
     const from = stops[index];

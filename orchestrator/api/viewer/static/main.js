@@ -47,7 +47,8 @@ function showScreen() {
   const current = name || "runs";
   const draw = SCREENS.get(current)?.[id ? 1 : 0];
   const root = h("div", h("p.empty.muted.late", "Loading…"));
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${current}` ? "page" : null;
+  for (const link of document.querySelectorAll("nav a"))
+    link.ariaCurrent = link.hash === `#/${current}` ? "page" : null;
   document.title = "Orchestrator";
   fill(main, root).focus({ preventScroll: true });
   scrollTo(0, 0);
@@ -87,7 +88,11 @@ function askForKey(reason) {
     key.set(box.value.trim());
     connect();
   };
-  const advice = ["An operator makes one with ", h("code", "orchestrator keys create USER"), ". It is kept until this tab closes."];
+  const advice = [
+    "An operator makes one with ",
+    h("code", "orchestrator keys create USER"),
+    ". It is kept until this tab closes.",
+  ];
   const body = [field("API key", box, advice), reason && h("p.problem", { role: "alert" }, reason)];
   fill(main, h("section.card.sign-in", h("h1", "Sign in"), form(body, h("button.primary", "Sign in"), signIn)));
   box.focus();
@@ -106,13 +111,27 @@ function switchTheme() {
 
 function moveFocus(step) {
   const timeline = main.querySelector(".timeline");
-  if (timeline) return timeline.focus(), timeline.dispatchEvent(new KeyboardEvent("keydown", { key: step > 0 ? "j" : "k" }));
+  if (timeline)
+    return (timeline.focus(), timeline.dispatchEvent(new KeyboardEvent("keydown", { key: step > 0 ? "j" : "k" })));
   const rows = [...main.querySelectorAll("[data-row]")];
   rows[Math.max(0, rows.indexOf(document.activeElement) + step)]?.focus();
 }
 
 const start = () => startDialog().catch((error) => toast(error.message, true));
-const help = () => dialog("Keyboard shortcuts", h("dl.keys", SHORTCUTS.map(([keys, what]) => [h("dt", keys.split(" ").map((one) => h("kbd", one))), h("dd", what)])));
+const help = () =>
+  dialog(
+    "Keyboard shortcuts",
+    h(
+      "dl.keys",
+      SHORTCUTS.map(([keys, what]) => [
+        h(
+          "dt",
+          keys.split(" ").map((one) => h("kbd", one)),
+        ),
+        h("dd", what),
+      ]),
+    ),
+  );
 const KEYS = new Map([
   ...[...SCREENS.keys()].map((name, index) => [String(index + 1), () => (location.hash = `#/${name}`)]),
   ["/", () => main.querySelector("[type=search]")?.select()],
@@ -125,7 +144,16 @@ const KEYS = new Map([
 
 document.addEventListener("keydown", (event) => {
   const isTyping = event.target.closest("input, textarea, select") || document.querySelector("dialog");
-  if (!overview || isTyping || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey || !KEYS.has(event.key)) return;
+  if (
+    !overview ||
+    isTyping ||
+    event.defaultPrevented ||
+    event.ctrlKey ||
+    event.metaKey ||
+    event.altKey ||
+    !KEYS.has(event.key)
+  )
+    return;
   event.preventDefault();
   KEYS.get(event.key)();
 });
@@ -133,7 +161,9 @@ news.addEventListener("unauthenticated", ({ detail }) => {
   const isOnlyMissing = detail.includes("x-api-key");
   if (!session.signal.aborted) askForKey(!isOnlyMissing && detail);
 });
-news.addEventListener("trouble", ({ detail }) => Object.assign(byId("trouble"), { hidden: false, textContent: `${detail} The viewer keeps trying.` }));
+news.addEventListener("trouble", ({ detail }) =>
+  Object.assign(byId("trouble"), { hidden: false, textContent: `${detail} The viewer keeps trying.` }),
+);
 addEventListener("hashchange", showScreen);
 byId("sign-out").addEventListener("click", () => askForKey());
 byId("theme").addEventListener("click", switchTheme);

@@ -14,7 +14,11 @@ export const runLink = (id) => h("a.mono", { href: path`#/runs/${id}`, "data-row
 export const empty = (title, ...advice) => h("div.empty", h("h2", title), h("p", advice));
 export const card = (title, ...body) => h("section.card", { "aria-label": title }, h("h2", title), body);
 export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small", hint));
-export const facts = (pairs) => h("dl.facts", pairs.map((pair) => pair[1] && h("div", h("dt", pair[0]), h("dd", pair[1]))));
+export const facts = (pairs) =>
+  h(
+    "dl.facts",
+    pairs.map((pair) => pair[1] && h("div", h("dt", pair[0]), h("dd", pair[1]))),
+  );
 
 /** A heading that starts with ">" is of a column of numbers. A click on a row follows its main link. */
 export function table(headings, body) {
@@ -25,14 +29,21 @@ export function table(headings, body) {
   return h("div.table", h("table", { onclick }, h("thead", h("tr", headings.map(cell))), body));
 }
 
-export function failure({ kind, message, node, traceback }) {
-  const trace = traceback && h("details", h("summary", "Traceback"), h("pre", traceback));
-  return h("div.failure", h("p", h("strong", kind), node && ` in ${node}`, `: ${message}`), trace);
+export const traceback = (error) =>
+  error?.traceback && h("details", h("summary", "Traceback"), h("pre", error.traceback));
+
+export function failure(error) {
+  const { kind, message, node } = error;
+  return h("div.failure", h("p", h("strong", kind), node && ` in ${node}`, `: ${message}`), traceback(error));
 }
 
 export function longText(text) {
   if (text.length <= FIRST_CHARACTERS) return h("span.text", text);
-  const all = h("button.link", { type: "button", onclick: () => fill(shown, text) }, `Show all ${number(text.length)} characters`);
+  const all = h(
+    "button.link",
+    { type: "button", onclick: () => fill(shown, text) },
+    `Show all ${number(text.length)} characters`,
+  );
   const shown = h("span.text", text.slice(0, FIRST_CHARACTERS), "… ", all);
   return shown;
 }
@@ -52,7 +63,8 @@ export function folded(summary, draw, open = false) {
   return details;
 }
 
-const hasEntries = (value) => value && typeof value === "object" && !JSON.isRawJSON?.(value) && Object.keys(value).length > 0;
+const hasEntries = (value) =>
+  value && typeof value === "object" && !JSON.isRawJSON?.(value) && Object.keys(value).length > 0;
 
 /** Any JSON value. Only what is open is drawn, so a large state costs little. */
 export function tree(value, level = 0) {
@@ -70,7 +82,8 @@ export function tree(value, level = 0) {
 }
 
 export function valueBlock(title, value) {
-  const copy = navigator.clipboard && action("Copy", () => navigator.clipboard.writeText(asText(value)), "Copied.", "link");
+  const copy =
+    navigator.clipboard && action("Copy", () => navigator.clipboard.writeText(asText(value)), "Copied.", "link");
   return h("section.block", { "aria-label": title }, h("header", h("h3", title), copy), h("div.value", tree(value)));
 }
 
@@ -97,7 +110,11 @@ async function once(element, work, failed) {
 
 export function action(label, act, done, kind = "plain") {
   const work = async () => (await act(), done && toast(done));
-  const button = h(`button.${kind}`, { type: "button", onclick: () => once(button, work, (text) => toast(text, true)) }, label);
+  const button = h(
+    `button.${kind}`,
+    { type: "button", onclick: () => once(button, work, (text) => toast(text, true)) },
+    label,
+  );
   return button;
 }
 
@@ -107,12 +124,20 @@ export function form(body, buttons, submit) {
   const onsubmit = (event) => {
     event.preventDefault();
     fill(problem);
-    once(element, () => submit(event.submitter?.value), (text) => fill(problem, text));
+    once(
+      element,
+      () => submit(event.submitter?.value),
+      (text) => fill(problem, text),
+    );
   };
   const onkeydown = (event) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) element.querySelector(".buttons button").click();
+    const isAChoice = element.querySelector("button[value]"); // such as approve or reject, which no shortcut should make
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !isAChoice)
+      element.querySelector(".buttons button").click();
   };
-  const element = h("form", { onsubmit, onkeydown }, body, problem, h("div.buttons", buttons));
+  // The second half of a double click would land on the form that has taken this one's place.
+  const onclick = (event) => event.detail > 1 && event.target.matches("button") && event.preventDefault();
+  const element = h("form", { onsubmit, onkeydown, onclick }, body, problem, h("div.buttons", buttons));
   return element;
 }
 

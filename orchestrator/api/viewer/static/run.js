@@ -1,9 +1,9 @@
 import { get, path, withQuery } from "./api.js";
 import { fill, h, update, updateEach } from "./dom.js";
-import { cost, dollars, duration, number, secondsBetween, shortId } from "./format.js";
+import { cost, counted, dollars, duration, number, secondsBetween, shortId } from "./format.js";
 import { drawGraph, graphFacts } from "./graph.js";
 import { billText, inspector, replyText } from "./inspector.js";
-import { badge, card, facts, failure, runLink, time, valueBlock } from "./parts.js";
+import { badge, card, facts, runLink, time, traceback, valueBlock } from "./parts.js";
 import { question } from "./question.js";
 import { forkDialog, runButtons } from "./steering.js";
 import { ENDED, Story } from "./story.js";
@@ -11,7 +11,7 @@ import { Timeline } from "./timeline.js";
 
 const MOVING = new Set(["queued", "running", "cancelling"]);
 const MOST_QUESTIONS = 20;
-const MOST_REPLIES = 4;
+const MOST_REPLIES = 3;
 
 function summary(run) {
   const { usage } = run;
@@ -30,6 +30,13 @@ function summary(run) {
   ]);
 }
 
+/** `why` spells out each question for a terminal. Here they have their forms. */
+function explanation({ status, why, interrupts }) {
+  return status === "interrupted" && interrupts.length
+    ? `It waits for ${counted(interrupts.length, "answer")} from a person.`
+    : why;
+}
+
 function rating({ key, score, comment, by }) {
   const verdict = key === "score" && [0, 1].includes(score) ? ["Bad", "Good"][score] : `${key} ${score ?? ""}`;
   return h("div.message", h("span.name", by ? `${verdict}, from ${by}` : verdict), h("span.text", comment));
@@ -40,7 +47,13 @@ export function runScreen({ root, id, query, live, signal, overview }) {
   const [heading, numbers, why, questions] = [h("div.heading"), h("div"), h("div"), h("div.questions")];
   const [picture, note, replies] = [h("div.picture"), h("p.legend"), h("div")];
   const [state, input, ratings] = [h("div"), h("div"), h("div")];
-  const whole = h("div", h("header", h("h2", "This run"), h("span.muted", "Pick a node for its details.")), ratings, state, input);
+  const whole = h(
+    "div",
+    h("header", h("h2", "This run"), h("span.muted", "Pick a node for its details.")),
+    ratings,
+    state,
+    input,
+  );
   const side = h("section.card.inspector", { "aria-label": "Details" }, whole);
   const output = card("Latest model output", replies);
   const read = (address, parameters) => get(address, parameters, signal);
@@ -50,25 +63,43 @@ export function runScreen({ root, id, query, live, signal, overview }) {
   const refresh = () => ((askedAt = 0), lookNow());
   const timeline = new Timeline(story, (attempt) => {
     const fork = (checkpoint) => forkDialog(run, story, checkpoint);
-    shown = attempt && inspector(id, story, attempt, { signal, fork, showsPrompts: overview.is_operator, close: () => timeline.select(null) });
+    shown =
+      attempt &&
+      inspector(id, story, attempt, {
+        signal,
+        fork,
+        showsPrompts: overview.is_operator,
+        close: () => timeline.select(null),
+      });
     shown?.draw();
     fill(side, shown?.element ?? whole);
     history.replaceState(null, "", withQuery(path`#/runs/${id}`, { attempt: attempt?.id }));
     if (!attempt) refresh();
   });
-  document.addEventListener("keydown", ({ key }) => key === "Escape" && shown && !document.querySelector("dialog") && timeline.select(null), { signal });
+  document.addEventListener(
+    "keydown",
+    ({ key }) => key === "Escape" && shown && !document.querySelector("dialog") && timeline.select(null),
+    { signal },
+  );
 
   function chooseNode(name) {
     const own = story.attempts.filter(({ node }) => node.split("/")[0] === name);
-    timeline.select(own.findLast(({ status, taskId }) => status === "failed" && own.findLast((one) => one.taskId === taskId).error) ?? own.at(-1));
+    timeline.select(
+      own.findLast(({ status, taskId }) => status === "failed" && own.findLast((one) => one.taskId === taskId).error) ??
+        own.at(-1),
+    );
   }
 
   function drawReplies() {
     const isWorthShowing = (reply) => !reply.retracted && (reply.text || reply.bill?.tool_calls?.length);
-    const latest = [...story.replies.values()].filter(isWorthShowing).slice(-MOST_REPLIES);
+    const latest = [...story.replies.values()].filter(isWorthShowing).slice(-MOST_REPLIES).reverse();
     const draw = (reply) => [
-      h("header", h("button.link", { onclick: () => timeline.select(story.attempts[reply.attempt]) }, reply.node), h("span.muted", billText(reply))),
-      h("div.reply", replyText(reply)),
+      h(
+        "header",
+        h("button.link", { onclick: () => timeline.select(story.attempts[reply.attempt]) }, reply.node),
+        h("span.muted", billText(reply)),
+      ),
+      h("div.reply.growing", h("div", replyText(reply))),
     ];
     output.hidden = latest.length === 0;
     updateEach(replies, "div.block", latest, draw, (reply) => [reply.text.length, reply.bill]);
@@ -83,10 +114,16 @@ export function runScreen({ root, id, query, live, signal, overview }) {
       h("div.buttons", runButtons(run, story, refresh)),
     ]);
     update(numbers, [run.status, run.steps, run.usage], () => summary(run));
-    update(why, [run.status, run.why, run.error], () =>
-      run.status !== "succeeded" && h("div.why", { "data-status": run.status }, h("p", run.why), run.error?.traceback && failure(run.error).querySelector("details")),
+    update(
+      why,
+      [run.status, explanation(run), run.error],
+      () =>
+        run.status !== "succeeded" &&
+        h("div.why", { "data-status": run.status }, h("p", explanation(run)), traceback(run.error)),
     );
-    updateEach(questions, "article.card.question", run.interrupts.slice(0, MOST_QUESTIONS), (interrupt) => question(id, interrupt, refresh));
+    updateEach(questions, "article.card.question", run.interrupts.slice(0, MOST_QUESTIONS), (interrupt) =>
+      question(id, interrupt, refresh),
+    );
     const drawing = graphFacts(manifest ?? { nodes: [], edges: [] }, story, run);
     update(picture, drawing, () => drawGraph(drawing, chooseNode));
     const isOlder = manifest && run.graph_version && manifest.version !== run.graph_version;
@@ -111,14 +148,32 @@ export function runScreen({ root, id, query, live, signal, overview }) {
     askedAt = Date.now();
     const [latest, feedback] = await Promise.all([read(path`v1/runs/${id}`), read(path`v1/runs/${id}/feedback`)]);
     run = latest;
-    update(ratings, feedback, () => feedback.length > 0 && h("section.block", h("h3", "Ratings"), h("div.value", feedback.map(rating))));
+    update(
+      ratings,
+      feedback,
+      () => feedback.length > 0 && h("section.block", h("h3", "Ratings"), h("div.value", feedback.map(rating))),
+    );
   }
 
   async function begin() {
-    const [graphs, given] = await Promise.all([read("viewer/graphs"), read(path`viewer/runs/${id}/input`), readLog(), readSummary()]);
+    const [graphs, given] = await Promise.all([
+      read("viewer/graphs"),
+      read(path`viewer/runs/${id}/input`),
+      readLog(),
+      readSummary(),
+    ]);
     manifest = graphs.find(({ name }) => name === run.graph);
-    fill(input, valueBlock(run.parent_run ? "Changes at the fork" : "Input", given), Object.keys(run.metadata).length > 0 && valueBlock("Metadata", run.metadata));
-    fill(root, heading, numbers, why, questions, h("div.panes", card("Graph", picture, note), h("div.middle", card("Timeline", timeline.element), output), side));
+    fill(
+      input,
+      valueBlock(run.parent_run ? "Changes at the fork" : "Input", given),
+      Object.keys(run.metadata).length > 0 && valueBlock("Metadata", run.metadata),
+    );
+    const panes = [
+      card("Graph", picture, note),
+      h("div.stack", card("Timeline", timeline.element), output),
+      h("div.stack", questions, side),
+    ];
+    fill(root, heading, numbers, why, h("div.panes", panes));
     draw();
     if (story.attempts[query.attempt]) timeline.select(story.attempts[Number(query.attempt)]);
   }

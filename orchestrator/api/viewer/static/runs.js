@@ -15,7 +15,10 @@ function row(run) {
     h("td", badge(run.status)),
     h("td.clip", run.graph),
     h("td.wide", { title: run.error ?? run.input }, run.input, run.error && h("div.bad", run.error)),
-    h("td.clip", run.user_id && h("a.subtle", { href: withQuery("#/runs", { user: run.user_id }), tabindex: -1 }, run.user_id)),
+    h(
+      "td.clip",
+      run.user_id && h("a.subtle", { href: withQuery("#/runs", { user: run.user_id }), tabindex: -1 }, run.user_id),
+    ),
     h("td.muted", time(run.created_at)),
     h("td.number", ENDED.has(run.status) && duration(secondsBetween(run.created_at, run.updated_at))),
     h("td.number", used && number(run.spent_tokens)),
@@ -43,8 +46,15 @@ export function runsScreen({ root, query, live, signal, overview }) {
   function drawChips() {
     const shown = isFiltered() ? null : counts;
     const chip = (status) =>
-      h("a.chip", { href: address({ status }), "aria-current": (asked.status ?? "") === status && "true" }, status || "all", shown?.[status] > 0 && h("span.muted", number(shown[status])));
-    const lift = (name) => asked[name] && h("a.chip.set", { href: address({ [name]: null }), title: "Remove this filter" }, `${name}: ${asked[name]} ✕`);
+      h(
+        "a.chip",
+        { href: address({ status }), "aria-current": (asked.status ?? "") === status && "true" },
+        status || "all",
+        shown?.[status] > 0 && h("span.muted", number(shown[status])),
+      );
+    const lift = (name) =>
+      asked[name] &&
+      h("a.chip.set", { href: address({ [name]: null }), title: "Remove this filter" }, `${name}: ${asked[name]} ✕`);
     update(chips, [asked, shown], () => [["", ...STATUSES].map(chip), NARROWING.map(lift)]);
   }
 
@@ -57,7 +67,10 @@ export function runsScreen({ root, query, live, signal, overview }) {
         : empty("No runs yet", "Press “Start a run”, or use ", h("code", "orchestrator run GRAPH INPUT"), ".");
     update(foot, [runs.length, next, progress, asked], () => {
       if (progress) return h("p.pager.muted", { role: "status" }, progress);
-      const links = [asked.run_id && h("a", { href: address({}) }, "Newest"), next && h("a", { href: address(next) }, "Older")];
+      const links = [
+        asked.run_id && h("a", { href: address({}) }, "Newest"),
+        next && h("a", { href: address(next) }, "Older"),
+      ];
       return runs.length ? h("div.pager", links) : nothing();
     });
   }
@@ -71,7 +84,8 @@ export function runsScreen({ root, query, live, signal, overview }) {
       if (mine.aborted) return 0;
       for (const run of page.runs) runs.set(run.id, run);
       [next, lookedAt] = [page.next, lookedAt + page.looked_at];
-      if (asked.q && next && runs.size < PAGE) drawRuns([...runs.values()], null, `Searching… ${counted(lookedAt, "run")} so far.`);
+      if (asked.q && next && runs.size < PAGE)
+        drawRuns([...runs.values()], null, `Searching… ${counted(lookedAt, "run")} so far.`);
     }
     drawRuns([...runs.values()], next);
     const wasLong = lookedAt > 2000; // repeating such a search would keep Redis busy
@@ -87,10 +101,14 @@ export function runsScreen({ root, query, live, signal, overview }) {
     oninput: () => narrow({ q: box.value.trim() }),
     onkeydown(event) {
       if (event.key === "Enter") refresh();
-      if (event.key === "Escape") event.preventDefault(), box.blur();
+      if (event.key === "Escape") (event.preventDefault(), box.blur());
     },
   });
-  const graphs = h("select", { "aria-label": "Graph", onchange: () => narrow({ graph: graphs.value }) }, h("option", { value: "" }, "All graphs"));
+  const graphs = h(
+    "select",
+    { "aria-label": "Graph", onchange: () => narrow({ graph: graphs.value }) },
+    h("option", { value: "" }, "All graphs"),
+  );
   const [chips, body, foot] = [h("div.chips"), h("tbody"), h("div")];
   const list = table(["Run", "Status", "Graph", "Input", "User", "Created", ">Took", ">Tokens", ">Cost"], body);
   list.hidden = true;

@@ -26,7 +26,8 @@ export class Story {
     if (type === "values") return this.#addCheckpoint(data);
     if (type === "task_queued") return this.#begin(event);
     if (type === "status" && ENDED.has(data)) {
-      for (const attempt of this.attempts) if (!attempt.endedAt) Object.assign(attempt, { status: "cancelled", endedAt: at });
+      for (const attempt of this.attempts)
+        if (!attempt.endedAt) Object.assign(attempt, { status: "cancelled", endedAt: at });
     }
     const tries = this.#byTask.get(event.task_id);
     const attempt = tries?.findLast(({ number }) => number === event.attempt) ?? tries?.at(-1);
@@ -61,6 +62,7 @@ export class Story {
       for (const attempt of new Map(tries.map((one) => [one.node, one])).values()) {
         const node = lookUp(nodes, attempt.node.split("/")[0], () => ({ tasks: 0, done: 0, status: order[0] }));
         const status = order.includes(attempt.status) ? attempt.status : "interrupted";
+        node.isSubgraph = attempt.node.includes("/");
         node.tasks++;
         node.done += status === "succeeded";
         if (order.indexOf(status) > order.indexOf(node.status)) node.status = status;
@@ -73,7 +75,8 @@ export class Story {
     this.checkpoints.set(checkpoint.id, checkpoint);
     this.#latestOf.set(checkpoint.origin, checkpoint.id);
     this.#rootSteps += !checkpoint.path;
-    if (checkpoint.source === "step") this.#resultOf.set(this.checkpoints.get(checkpoint.parent)?.origin ?? checkpoint.parent, checkpoint);
+    if (checkpoint.source === "step")
+      this.#resultOf.set(this.checkpoints.get(checkpoint.parent)?.origin ?? checkpoint.parent, checkpoint);
   }
 
   #begin({ task_id: taskId, node: name, path, attempt: number, data, at }) {
@@ -82,10 +85,24 @@ export class Story {
     const tries = lookUp(this.#byTask, taskId, () => []);
     const before = tries.at(-1);
     const key = `${this.#rootSteps} ${data.step} ${node}`;
-    const group = before?.node === node ? before.group : lookUp(this.groups, key, () => ({ id: key, node, step: data.step, attempts: [] }));
-    if (before && before.node !== node && path.length === 0) this.fallbacks.set(`${before.node} ${node}`, [before.node, node]);
+    const group =
+      before?.node === node
+        ? before.group
+        : lookUp(this.groups, key, () => ({ id: key, node, step: data.step, attempts: [] }));
+    if (before && before.node !== node && path.length === 0)
+      this.fallbacks.set(`${before.node} ${node}`, [before.node, node]);
     const attempt = {
-      ...{ id: this.attempts.length, taskId, origin, index: Number(index), node, number, group, pool: data.pool },
+      ...{
+        id: this.attempts.length,
+        taskId,
+        origin,
+        index: Number(index),
+        node,
+        number,
+        ordinal: before?.node === node ? before.ordinal + 1 : 1,
+        group,
+        pool: data.pool,
+      },
       ...{ checkpoint: this.#latestOf.get(origin) ?? origin, status: "active", queuedAt: at },
       ...{ tokens: 0, spent_usd: 0, unpriced_calls: 0, replies: [], notes: [] },
     };

@@ -32,10 +32,25 @@ function scaleOf(attempts, now) {
 }
 
 function attemptRow(attempt, now) {
-  const { id, node, number: count, status, queuedAt, endedAt = now, queued, seconds, group } = attempt;
-  const detail = [group.attempts.length > 1 && `#${attempt.index}`, count > 1 && `attempt ${count}`].filter(Boolean).join(" ");
+  const { id, node, ordinal, status, queuedAt, endedAt = now, queued, seconds, group } = attempt;
+  const detail = [
+    (attempt.index > 0 || group.attempts.at(-1).index > 0) && `#${attempt.index}`,
+    ordinal > 1 && `attempt ${ordinal}`,
+  ]
+    .filter(Boolean)
+    .join(" ");
   const took = status === "succeeded" ? duration(seconds) : status;
-  return { id: `attempt-${id}`, attempt, node, detail, status, took, from: queuedAt, began: queuedAt + (queued ?? 0), to: endedAt };
+  return {
+    id: `attempt-${id}`,
+    attempt,
+    node,
+    detail,
+    status,
+    took,
+    from: queuedAt,
+    began: queuedAt + (queued ?? 0),
+    to: endedAt,
+  };
 }
 
 function groupRow(group, now, isOpen) {
@@ -43,8 +58,22 @@ function groupRow(group, now, isOpen) {
   const status = PRESSING.find((one) => latest.some((attempt) => attempt.status === one)) ?? "succeeded";
   const from = group.attempts[0].queuedAt;
   const to = latest.reduce((last, { endedAt = now }) => Math.max(last, endedAt), from);
-  const took = status === "succeeded" ? duration(to - from) : `${number(latest.filter((one) => one.status === status).length)} ${status}`;
-  return { id: `group-${group.attempts[0].id}`, group, isOpen, node: group.node, detail: `×${number(latest.length)}`, status, took, from, began: from, to };
+  const took =
+    status === "succeeded"
+      ? duration(to - from)
+      : `${number(latest.filter((one) => one.status === status).length)} ${status}`;
+  return {
+    id: `group-${group.attempts[0].id}`,
+    group,
+    isOpen,
+    node: group.node,
+    detail: `×${number(latest.length)}`,
+    status,
+    took,
+    from,
+    began: from,
+    to,
+  };
 }
 
 export class Timeline {
@@ -55,7 +84,11 @@ export class Timeline {
   /** `chosen` gets an attempt, or null. */
   constructor(story, chosen) {
     Object.assign(this, { story, chosen, rows: h("div.rows"), legend: h("p.legend") });
-    const events = { onscroll: () => this.#drawRows(), onkeydown: (event) => this.#press(event), onmousedown: (event) => this.#click(event) };
+    const events = {
+      onscroll: () => this.#drawRows(),
+      onkeydown: (event) => this.#press(event),
+      onmousedown: (event) => this.#click(event),
+    };
     this.list = h("div.timeline", { role: "listbox", tabindex: 0, "aria-label": "Attempts", ...events }, this.rows);
     this.element = h("div", this.list, this.legend);
   }
@@ -74,7 +107,15 @@ export class Timeline {
     this.rows.style.height = `${this.#rows.length * ROW_HEIGHT}px`;
     const skipped = this.scale.skipped >= 1 && `${duration(this.scale.skipped)} of waiting left out`;
     update(this.legend, [skipped, this.list.hidden], () =>
-      this.list.hidden ? "No node has been queued yet." : [h("span.key.queued"), "queued", h("span.key", { "data-status": "succeeded" }), "running", h("span.aside", skipped)],
+      this.list.hidden
+        ? "No node has been queued yet."
+        : [
+            h("span.key.queued"),
+            "queued",
+            h("span.key", { "data-status": "succeeded" }),
+            "ran",
+            h("span.aside", skipped),
+          ],
     );
     this.#drawRows();
   }
@@ -112,7 +153,9 @@ export class Timeline {
 
   #press(event) {
     const index = this.#rows.findIndex(({ id }) => id === this.#cursor);
-    const step = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: 12, PageUp: -12, End: Infinity, Home: -Infinity }[event.key];
+    const step = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: 12, PageUp: -12, End: Infinity, Home: -Infinity }[
+      event.key
+    ];
     const group = this.#rows[index]?.group;
     if (step) this.#moveTo(this.#rows[Math.max(0, Math.min(this.#rows.length - 1, index + step))]);
     else if (group && ["Enter", " "].includes(event.key)) this.#toggle(group);
@@ -129,12 +172,30 @@ export class Timeline {
         "div.row",
         { id, role: "option", "aria-selected": String(id === this.#cursor), "data-status": status },
         h("span.step", isInner ? "" : (group ?? attempt.group).step),
-        h("span.label", { title: node, "data-inner": isInner }, group && (isOpen ? "▾ " : "▸ "), `${node} `, h("span.muted", detail)),
-        h("span.track", began > from && h("span.bar.queued", { style: span(from, began) }), h("span.bar", { style: span(began, to) })),
+        h(
+          "span.label",
+          { title: node, "data-inner": isInner },
+          group && (isOpen ? "▾ " : "▸ "),
+          `${node} `,
+          h("span.muted", detail),
+        ),
+        h(
+          "span.track",
+          began > from && h("span.bar.queued", { style: span(from, began) }),
+          h("span.bar", { style: span(began, to) }),
+        ),
         h("span.took", took),
       );
     this.rows.style.paddingTop = `${first * ROW_HEIGHT}px`;
-    const facts = (row) => [row.id === this.#cursor, row.isOpen, row.isInner, row.detail, row.took, span(row.from, row.to), row.began];
+    const facts = (row) => [
+      row.id === this.#cursor,
+      row.isOpen,
+      row.isInner,
+      row.detail,
+      row.took,
+      span(row.from, row.to),
+      row.began,
+    ];
     updateEach(this.rows, "div", this.#rows.slice(first, first + ROWS_DRAWN), draw, facts);
   }
 }

@@ -7,7 +7,8 @@ const RANGES = [7, 30, 90];
 const MOST_ROWS = 12;
 const NO_SPEND = { calls: 0, spent_usd: 0, spent_tokens: 0, unpriced_calls: 0 };
 const sum = (rows, name) => rows.reduce((total, row) => total + row[name], 0);
-const dayName = (day) => new Date(day).toLocaleDateString(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
+const dayName = (day) =>
+  new Date(day).toLocaleDateString(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
 
 function failureRate({ failed, succeeded }) {
   return failed + succeeded ? `${((100 * failed) / (failed + succeeded)).toFixed(1)}%` : "–";
@@ -26,34 +27,78 @@ function chart(days, parts, format, describe) {
   const top = roundUp(most);
   const column = (day) => {
     const text = `${dayName(day.day)}: ${describe(day)}`;
-    const part = ([status, amount]) => amount > 0 && h("span", { "data-status": status, style: { height: `${(100 * amount) / top}%` } });
+    const part = ([status, amount]) =>
+      amount > 0 && h("span", { "data-status": status, style: { height: `${(100 * amount) / top}%` } });
     return h("div.column", { title: text, role: "img", "aria-label": text }, parts(day).map(part));
   };
   return h(
     "div.chart",
-    h("div.scale", [top, top / 2, 0].map((value) => h("span", format(value)))),
+    h(
+      "div.scale",
+      [top, top / 2, 0].map((value) => h("span", format(value))),
+    ),
     h("div.columns", days.map(column)),
-    h("div.days", [days[0], days[days.length >> 1], days.at(-1)].map(({ day }) => h("span", dayName(day)))),
+    h(
+      "div.days",
+      [days[0], days[days.length >> 1], days.at(-1)].map(({ day }) => h("span", dayName(day))),
+    ),
   );
 }
 
 function breakdown(label, rows) {
-  const row = (spend) => h("tr", h("td.wide", spend.group[label] ?? "(none)"), h("td.number", number(spend.spent_tokens)), h("td.number", cost(spend)));
-  const dearest = rows.toSorted((a, b) => b.spent_usd - a.spent_usd || b.spent_tokens - a.spent_tokens).slice(0, MOST_ROWS);
-  return card(`Cost by ${label}`, rows.length ? table([label, ">Tokens", ">Cost"], h("tbody", dearest.map(row))) : h("p.muted", "No model calls."));
+  const row = (spend) =>
+    h(
+      "tr",
+      h("td.wide", spend.group[label] ?? "(none)"),
+      h("td.number", number(spend.spent_tokens)),
+      h("td.number", cost(spend)),
+    );
+  const dearest = rows
+    .toSorted((a, b) => b.spent_usd - a.spent_usd || b.spent_tokens - a.spent_tokens)
+    .slice(0, MOST_ROWS);
+  return card(
+    `Cost by ${label}`,
+    rows.length ? table([label, ">Tokens", ">Cost"], h("tbody", dearest.map(row))) : h("p.muted", "No model calls."),
+  );
 }
 
 function figures(days) {
-  const cells = (day) => [number(day.created), number(day.failed), failureRate(day), number(day.spent_tokens), cost(day)];
-  const row = (day) => h("tr", h("td", day.day), cells(day).map((text) => h("td.number", text)));
-  return table(["Day", ">Runs", ">Failed", ">Failure rate", ">Tokens", ">Cost"], h("tbody", days.toReversed().map(row)));
+  const cells = (day) => [
+    number(day.created),
+    number(day.failed),
+    failureRate(day),
+    number(day.spent_tokens),
+    cost(day),
+  ];
+  const row = (day) =>
+    h(
+      "tr",
+      h("td", day.day),
+      cells(day).map((text) => h("td.number", text)),
+    );
+  return table(
+    ["Day", ">Runs", ">Failed", ">Failure rate", ">Tokens", ">Cost"],
+    h("tbody", days.toReversed().map(row)),
+  );
 }
 
 function report(days, breakdowns) {
-  const total = Object.fromEntries(["created", "succeeded", "failed", ...Object.keys(NO_SPEND)].map((name) => [name, sum(days, name)]));
+  const total = Object.fromEntries(
+    ["created", "succeeded", "failed", ...Object.keys(NO_SPEND)].map((name) => [name, sum(days, name)]),
+  );
   const open = (day) => Math.max(0, day.created - day.succeeded - day.failed - day.cancelled);
-  const outcomes = (day) => [["failed", day.failed], ["succeeded", day.succeeded], ["cancelled", day.cancelled], ["running", open(day)]];
-  const legend = [["failed", "failed"], ["succeeded", "succeeded"], ["cancelled", "cancelled"], ["running", "not ended"]];
+  const outcomes = (day) => [
+    ["failed", day.failed],
+    ["succeeded", day.succeeded],
+    ["cancelled", day.cancelled],
+    ["running", open(day)],
+  ];
+  const legend = [
+    ["failed", "failed"],
+    ["succeeded", "succeeded"],
+    ["cancelled", "cancelled"],
+    ["running", "not ended"],
+  ];
   return [
     facts([
       ["Runs", number(total.created)],
@@ -66,11 +111,17 @@ function report(days, breakdowns) {
     ]),
     h(
       "div.tiles",
-      card("Cost by day", chart(days, (day) => [["running", day.spent_usd]], dollars, cost)),
+      card(
+        "Cost by day",
+        chart(days, (day) => [["running", day.spent_usd]], dollars, cost),
+      ),
       card(
         "Runs by the day they were created",
         chart(days, outcomes, number, (day) => `${number(day.failed)} of ${number(day.created)} failed`),
-        h("p.legend", legend.map(([status, text]) => [h("span.key", { "data-status": status }), text])),
+        h(
+          "p.legend",
+          legend.map(([status, text]) => [h("span.key", { "data-status": status }), text]),
+        ),
       ),
     ),
     h("div.tiles", breakdowns),
@@ -80,10 +131,15 @@ function report(days, breakdowns) {
 
 export function trendsScreen({ root, query, live, signal, overview }) {
   const count = RANGES.find((range) => String(range) === query.days) ?? 30;
-  const chip = (days) => h("a.chip", { href: withQuery("#/trends", { days }), "aria-current": days === count && "true" }, `${days} days`);
+  const chip = (days) =>
+    h("a.chip", { href: withQuery("#/trends", { days }), "aria-current": days === count && "true" }, `${days} days`);
   const body = h("div");
   const labels = ["graph", "model", ...(overview.is_operator ? ["user"] : [])];
-  fill(root, h("div.heading", h("h1", "Trends"), h("p.muted", "Days are UTC."), h("div.buttons", RANGES.map(chip))), body);
+  fill(
+    root,
+    h("div.heading", h("h1", "Trends"), h("p.muted", "Days are UTC."), h("div.buttons", RANGES.map(chip))),
+    body,
+  );
   live(async () => {
     const outcomes = await get("viewer/outcomes", { days: count }, signal);
     const usage = async (by) => {
@@ -95,7 +151,12 @@ export function trendsScreen({ root, query, live, signal, overview }) {
     };
     const [daily, ...grouped] = await Promise.all(["day", ...labels].map(usage));
     const days = outcomes.map((day) => ({ ...NO_SPEND, ...daily.find(({ group }) => group.day === day.day), ...day }));
-    update(body, [days, grouped], () => report(days, labels.map((label, index) => breakdown(label, grouped[index]))));
+    update(body, [days, grouped], () =>
+      report(
+        days,
+        labels.map((label, index) => breakdown(label, grouped[index])),
+      ),
+    );
     return 30000;
   });
 }
