@@ -37,10 +37,13 @@ class InputRules:
         """Checks those of the fields that an input may have."""
         strict = self.manifest.strict_fields
         present = {name: value for name, value in values.items() if value is not None or name in strict}
-        if not self._validator.is_valid(present):
-            problem = next(iter(self._validator.iter_errors(present)))
+        try:  # not iter_errors, which builds every error first
+            self._validator.validate(present)
+        except jsonschema_rs.ValidationError as problem:
             field, *path = problem.instance_path
-            raise InvalidInput(f"Field {field}{''.join(f'[{part!r}]' for part in path)}: {problem.message:.300}.")
+            raise InvalidInput(
+                f"Field {field}{''.join(f'[{part!r}]' for part in path)}: {problem.message:.300}."
+            ) from None
         return values
 
     def check_update(self, given: Any) -> Values:

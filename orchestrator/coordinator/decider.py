@@ -11,6 +11,7 @@ from redis.exceptions import RedisError
 from orchestrator.app import App
 from orchestrator.coordinator.impatience import Errand, Errands
 from orchestrator.engine.hooks import Hooks
+from orchestrator.engine.ids import token
 from orchestrator.engine.ledger import ADVANCE_TIMER
 from orchestrator.engine.messages import Message, Reply, Request, Resume, Wake
 from orchestrator.engine.records import Failure, Status
@@ -48,7 +49,7 @@ class Decider:
         self.observer = RunObserver(link.settings)
         self._cached_bytes = 0
         self._stragglers: dict[str, _Straggler] = {}
-        self._suspicious_until = 0.0
+        self._id, self._suspicious_until = token(), 0.0
 
     def forget(self) -> None:
         self._cache.clear()
@@ -108,12 +109,12 @@ class Decider:
             return (yield from self._advance_together(runs))
         late: dict[Run, Errand[Run]] = {}
         for run in runs:
-            if self._link.run("strike", run=run.ledger.spec.id, clear=False) > _CRASHES_ALLOWED:
+            if self._link.run("strike", run=run.ledger.spec.id, by=self._id) > _CRASHES_ALLOWED:
                 run.fail(Failure("CoordinatorCrashed", "A router or reducer of this run keeps killing coordinators."))
             else:
                 late |= yield from self._advance_together([run])
             if run not in late:
-                self._link.run("strike", run=run.ledger.spec.id, clear=True)
+                self._link.run("strike", run=run.ledger.spec.id)
         return late
 
     def _advance_together(self, runs: list[Run]) -> Errands[dict[Run, Errand[Run]]]:
@@ -127,7 +128,7 @@ class Decider:
         """On the straggler's own thread. If the message is lost, the run's timer fires soon anyway."""
         run_id = run.ledger.spec.id
         with suppress(RedisError):
-            self._link.run("strike", run=run_id, clear=True)
+            self._link.run("strike", run=run_id)
             self._link.run("send", run=run_id, message=dumps(Wake(run_id, ADVANCE_TIMER)).decode(), cancels=False)
 
     def _adopt_stragglers(self, batch: Batch) -> dict[Run, int]:
@@ -152,7 +153,7 @@ class Decider:
         straggler = self._stragglers.pop(run_id)
         straggler.errand.give_up(straggler.run)
         with suppress(RedisError):
-            self._link.run("strike", run=run_id, clear=True)
+            self._link.run("strike", run=run_id)
 
     def _wait_for_straggler(self, run: Run) -> None:
         run_id, limit = run.ledger.spec.id, self._link.settings.router_timeout

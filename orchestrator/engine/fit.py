@@ -4,7 +4,7 @@ from orchestrator.engine.ledger import Ledger
 from orchestrator.engine.records import Cursor, Result
 from orchestrator.graph.control import END
 from orchestrator.graph.spec import Graph
-from orchestrator.graph.values import Values
+from orchestrator.graph.values import Unstorable, Values
 
 
 class Misfit(Exception):
@@ -17,8 +17,10 @@ def check_fit(graph: Graph, ledger: Ledger, cursor: Cursor, path: str = "") -> N
         if name not in graph.fields:
             raise Misfit(f"its field {path + name!r} is gone")
         try:
-            graph.fields[name].codec.decode(value)
-        except ValueError:
+            codec = graph.fields[name].codec
+            if value is not None:
+                codec.decode(value) if codec.converts else codec.accept(value)
+        except (ValueError, Unstorable):
             raise Misfit(f"its field {path + name!r} holds a value that no longer fits its type") from None
     for name in checkpoint.deferred:
         if name not in graph.nodes:

@@ -194,6 +194,10 @@ def _check_schema(interrupt: Interrupt, value: Json) -> None:
         return
     import jsonschema_rs
 
-    if problem := next(iter(jsonschema_rs.iter_errors(interrupt.schema, value)), None):
+    try:  # not iter_errors, which builds every error first
+        jsonschema_rs.validate(interrupt.schema, value)
+    except jsonschema_rs.ValidationError as problem:
         where = "".join(f"[{part!r}]" for part in problem.instance_path)
-        raise InvalidInput(f"The answer{where} to {interrupt.id} does not fit: {problem.message:.300}. It still waits.")
+        raise InvalidInput(
+            f"The answer{where} to {interrupt.id} does not fit: {problem.message:.300}. It still waits."
+        ) from None

@@ -40,7 +40,7 @@ Limits, spend and configuration
     records:NAME:DAY, record-days:NAME, window:NAME      what plugins keep
 Processes
     processes         zset    ids by last heartbeat; `process-info` describes each, `workers:POOL` lists workers
-    held:ID, sent:ID  hash    a worker's tickets, and the last batch of events from each of its senders
+    held:ID, sent:ID  hash    a worker's tickets, and its senders' last batches and unfinished replies
     owners            hash    partition -> coordinator; `strikes` counts crashes by the run being decided
 Channels
     alive:ID, revoked, changed (runs whose status changed, and replies), logged (runs with new events)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import structlog
+from msgspec.structs import replace
 
 from orchestrator.engine.ids import token
 from orchestrator.engine.messages import Outcome
@@ -23,6 +24,7 @@ _BYTES_PER_REPORT = 4_000_000
 @dataclass(slots=True)
 class _Report:
     events: dict[str, list[Event]] = field(default_factory=dict)
+    retractions: dict[str, str] = field(default_factory=dict)
     prompts: list[tuple[str, str, list[str]]] = field(default_factory=list)
     journal: list[tuple[str, str, str, str | bool]] = field(default_factory=list)
     journal_waiters: list["asyncio.Future[bool]"] = field(default_factory=list)
@@ -38,6 +40,8 @@ class Uplink:
     def __init__(self, link: AsyncLink, holder: Callable[[], str], on_reported: Callable[[list[str]], None]) -> None:
         self._line, self._holder, self._on_reported = Line(link), holder, on_reported
         self._id = token()
+        self._unfinished: dict[str, dict[str, Event]] = {}
+        """By ticket and message id: the event that would retract a reply that is being streamed."""
         self._reports: deque[_Report] = deque()
         self._sender: asyncio.Task[None] | None = None
 
@@ -51,6 +55,20 @@ class Uplink:
         else:
             events.append(event)
             report.items += 1
+            if event.message_id:
+                self._track_reply(report, ticket, event.message_id, event)
+
+    def _track_reply(self, report: _Report, ticket: str, message_id: str, event: Event) -> None:
+        unfinished = self._unfinished.pop(ticket, {})
+        was_open = message_id in unfinished
+        if event.type == "prompt":
+            unfinished[message_id] = replace(event, type="retract", data=message_id)
+        elif event.type in ("model_reply", "retract"):
+            unfinished.pop(message_id, None)
+        if unfinished:
+            self._unfinished[ticket] = unfinished
+        if was_open != (message_id in unfinished):
+            report.retractions[ticket] = "\n".join(dumps(retraction).decode() for retraction in unfinished.values())
 
     def keep_prompt(self, ticket: str, thread_id: str, words: list[str]) -> None:
         report = self._open_report()
@@ -68,6 +86,7 @@ class Uplink:
 
     def report(self, outcome: Outcome) -> None:
         report = self._open_report()
+        self._unfinished.pop(outcome.ticket, None)
         report.tickets.append(outcome.ticket)
         report.outcomes.append(body := dumps(outcome).decode())
         report.items += 1
@@ -103,7 +122,8 @@ class Uplink:
             "sender": self._id,
             "batch": token(),
             "events": [
-                (ticket, [dumps(event).decode() for event in events]) for ticket, events in report.events.items()
+                (ticket, [dumps(event).decode() for event in events], report.retractions.get(ticket, False))
+                for ticket, events in report.events.items()
             ],
             "prompts": report.prompts,
             "journal": report.journal,

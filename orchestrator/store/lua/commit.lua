@@ -15,6 +15,9 @@ for _, consumed in ipairs(request.consumed) do call('XTRIM', consumed[1], 'MINID
 for _, command in ipairs(request.commands) do call(unpack(command)) end
 for _, queue in ipairs(request.queues) do enqueue(queue[1], queue[2], queue[3]) end
 for _, change in ipairs(request.statuses) do set_status(change[1], change[2]) end
+if #request.statuses > 0 and call('EXISTS', P .. 'strikes') == 1 then -- a lost reply can leave a mark behind
+  for _, change in ipairs(request.statuses) do call('HDEL', P .. 'strikes', change[1]) end
+end
 
 local time = #request.timers > 0 and now()
 for _, timer in ipairs(request.timers) do

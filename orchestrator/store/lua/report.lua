@@ -1,9 +1,11 @@
 #!lua flags=allow-oom
 -- Stores the events, journal entries and outcomes of attempts that this worker still holds. Drops the rest.
--- Request: worker, sender, batch, events [{ticket, events}], prompts [{ticket, thread, fields}],
+-- Request: worker, sender, batch, events [{ticket, events, retractions if they changed}],
+-- prompts [{ticket, thread, fields}],
 -- journal [{ticket, task, key, entry}], tickets, outcomes.
 -- Reply: 1 or 0 for each journal entry. A replay adds no event or outcome twice.
 --include post
+--include speech
 local worker = request.worker
 
 local function holds(ticket) return call('HGET', P .. 'tasks', ticket) == worker end
@@ -15,6 +17,9 @@ if #request.events > 0 and call('HGET', P .. 'sent:' .. worker, request.sender) 
       local run = string.match(group[1], ':(.+)')
       call_with_all('RPUSH', P .. 'events:' .. run, group[2])
       logged[#logged + 1] = run
+      local unfinished = group[3]
+      if unfinished == '' then call('HDEL', P .. 'sent:' .. worker, group[1]) end
+      if unfinished and unfinished ~= '' then call('HSET', P .. 'sent:' .. worker, group[1], unfinished) end
     end
   end
   if #logged > 0 then
@@ -37,6 +42,9 @@ for index, write in ipairs(request.journal) do
 end
 
 if #request.tickets > 0 then
+  for index, unfinished in ipairs(call('HMGET', P .. 'sent:' .. worker, unpack(request.tickets))) do
+    if unfinished then retract_unfinished(worker, request.tickets[index]) end
+  end
   local reported = {}
   for index, holder in ipairs(call('HMGET', P .. 'tasks', unpack(request.tickets))) do
     if holder == worker then

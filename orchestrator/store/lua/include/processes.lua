@@ -1,4 +1,5 @@
 --include post
+--include speech
 -- Every heartbeat and check leaves a pulse. A gap in it means that Redis was away, so silence proves nothing yet.
 local function feel_pulse(time)
   local pulse, silent_since = unpack(call('HMGET', P .. 'cluster', 'pulse', 'resumed'))
@@ -14,6 +15,7 @@ local function remove_process(process, kind)
   local info = call('HGET', P .. 'process-info', process)
   for _, pool in ipairs(info and cjson.decode(info).pools or {}) do call('SREM', P .. 'workers:' .. pool, process) end
   for _, ticket in ipairs(call('HKEYS', P .. 'held:' .. process)) do
+    retract_unfinished(process, ticket)
     if call('HGET', P .. 'tasks', ticket) == process then
       call('HDEL', P .. 'tasks', ticket)
       post_outcome(ticket, kind)
