@@ -1,6 +1,7 @@
 """Schemathesis on the OpenAPI spec, against a cluster that it may do as it likes with."""
 
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
@@ -27,6 +28,7 @@ def real_ids(http):
 def test_no_request_that_the_spec_suggests_gets_a_5xx(tmp_path):
     import schemathesis
     from hypothesis import HealthCheck, Phase, given, settings
+    from hypothesis.errors import Unsatisfiable
     from schemathesis import GenerationMode
 
     statuses, failures = Counter(), []
@@ -52,11 +54,14 @@ def test_no_request_that_the_spec_suggests_gets_a_5xx(tmp_path):
             if response.status_code >= 500:
                 failures.append(case.as_curl_command())
 
-        call()
+        # A route that takes only text has no invalid input.
+        with suppress(*[Unsatisfiable] if mode is GenerationMode.NEGATIVE else []):
+            call()
 
     with Cluster(APP, tmp_path) as cluster:
         key, api = new_key(cluster.url, "fuzzer", role="operator"), Api.of(spawn_api(cluster))
         schema = schemathesis.openapi.from_url(f"{api.url}/openapi.json")
+        schema.config.generation.update(with_security_parameters=False)  # else half the cases stop at a 401
         with api.http(key) as http:
             for operation in (result.ok() for result in schema.get_all_operations()):
                 has_input = operation.body or any(operation.iter_parameters())
@@ -65,5 +70,5 @@ def test_no_request_that_the_spec_suggests_gets_a_5xx(tmp_path):
                         fuzz(operation, mode, real_ids(http))
         assert not failures, api.process.log_tail()
         assert "Traceback" not in api.process.log
-    print(statuses)
+    assert 401 not in statuses
     assert statuses[200] > statuses.total() / 10
