@@ -14,8 +14,9 @@ from orchestrator.engine import ids, records, tasks
 from orchestrator.engine.events import Event, expand
 from orchestrator.engine.ledger import Ledger
 from orchestrator.engine.messages import Resume, Start
+from orchestrator.engine.opening import Opening
 from orchestrator.engine.records import Interrupt, RunSpec, Status
-from orchestrator.engine.run import Opening, Run
+from orchestrator.engine.run import Run
 from orchestrator.errors import Conflict, InvalidInput, NoResult, suggest
 from orchestrator.graph.control import Command
 from orchestrator.graph.spec import Graph

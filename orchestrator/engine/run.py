@@ -5,38 +5,25 @@ It needs only the ledger, so it can be put off, or repeated by another process.
 """
 
 import time
-from dataclasses import dataclass, field
 
 import msgspec
 
 from orchestrator.engine import tasks
-from orchestrator.engine.fit import Misfit, check_fit, check_input
+from orchestrator.engine.editing import apply_edit
+from orchestrator.engine.fit import Misfit, check_fit
 from orchestrator.engine.frame import Frame, Standing, as_failure, name_calls
 from orchestrator.engine.hooks import HOOKS_TIMER, Hooks
 from orchestrator.engine.ledger import ADVANCE_TIMER, DEADLINE_TIMER, Ledger
 from orchestrator.engine.messages import Cancel, Edit, Message, Outcome, Pause, Reply, Request, Resume, Start, Wake
-from orchestrator.engine.records import ENDED, Answer, Cursor, Failure, Position, Status, Task
-from orchestrator.engine.track import RouterFailed, Track
-from orchestrator.errors import Conflict, InvalidInput, InvalidUpdate, OrchestratorError
+from orchestrator.engine.opening import Opening
+from orchestrator.engine.records import ENDED, Answer, Failure, Status
+from orchestrator.engine.track import Track
+from orchestrator.errors import Conflict, OrchestratorError
 from orchestrator.graph.control import START
-from orchestrator.graph.fields import Write
 from orchestrator.graph.spec import Graph
 from orchestrator.graph.values import Values
 
 _RECHECK_SECONDS = 2.0
-
-
-@dataclass(slots=True)
-class Opening:
-    """What a run starts from. The positions that it names are in the ledger."""
-
-    input: Values | list[Write] | None
-    """JSON from a client, or writes that `invoke()` encoded from typed values."""
-    previous_run: str | None = None
-    cursor: Cursor | None = None
-    tasks: dict[str, Task] = field(default_factory=dict)
-    """What the previous run left pending."""
-    config: str = ""
 
 
 class Run:
@@ -46,7 +33,7 @@ class Run:
         """The stored answers to the interrupts that the next messages name."""
         self.hooks: Hooks | None = None
         """Set by a coordinator, if the run has plugins or a webhook."""
-        self._opening, self._superseded = opening, superseded
+        self.opening, self._superseded = opening, superseded
         self._root: Frame | None = None
         self._frames: dict[str, Frame] = {}
         self._edits: list[Edit] = []
@@ -81,7 +68,8 @@ class Run:
         """With no graph, or one that does not fit, the run waits and says why."""
         ledger = self.ledger
         while self._edits:
-            self._apply_edit(graph, self._edits.pop(0))
+            edit, self._root = self._edits.pop(0), None
+            self._reply(edit, apply_edit(ledger, graph, edit, superseded=self._superseded))
         if ledger.status is not Status.RUNNING:
             return
         try:
@@ -232,71 +220,8 @@ class Run:
         return self._root
 
     def _begin(self, graph: Graph) -> None:
-        ledger, opening, spec = self.ledger, self._opening, self.ledger.spec
-        assert opening
-        ledger.progress.config = opening.config
-        track = Track.empty(ledger, graph)
-        if opening.cursor:
-            track.position = ledger.positions[opening.cursor.head]
-            track.cursor = Cursor(opening.cursor.head, opening.cursor.replay_bytes, opening.cursor.review_at)
-        if spec.base and (spec.parent_run or opening.input is None):
-            if spec.base[0] != spec.thread_id:
-                track.cursor, track.position = Cursor(""), track.position._replace(id="")
-            assert not isinstance(opening.input, list)
-            track.revise(opening.input or {}, fork=True)
-        elif opening.input is None and opening.cursor:
-            check_fit(graph, ledger, opening.cursor)
-            pending = {call.node: 1 for call in track.position.checkpoint.next}  # loop guards count per run
-            track.cursor.steps, track.cursor.visits = min(1, len(pending)), pending
-            track.cursor.line = opening.cursor.line
-            track.cursor.earlier_steps = opening.cursor.earlier_steps + opening.cursor.steps - track.cursor.steps
-            ledger.tasks.update(opening.tasks)
-            ledger.index_tasks()
-            ledger.changes.took_over = opening.previous_run
-            tasks.reopen_all(ledger)
-        else:
-            given = opening.input or {}
-            if not isinstance(given, list):
-                check_input(graph, given)
-            writes = given if isinstance(given, list) else graph.fields.input_writes(given, from_json=True)
-            if not opening.cursor:
-                track.mark_beginning()
-            track.take_input(writes)
-        track.cursor.line = track.cursor.line or spec.id
-        ledger.progress.cursor, ledger.progress.previous_run = track.cursor, opening.previous_run
-        ledger.changes.thread_tip, ledger.changes.progress = spec.id, True
-        self._opening, self._superseded = None, False
-        if spec.answers is not None:
+        assert self.opening
+        self.opening.begin(self.ledger, graph)
+        self.opening, self._superseded = None, False
+        if (spec := self.ledger.spec).answers is not None:
             self._resume(spec.answers, spec.user_id)
-
-    def _apply_edit(self, graph: Graph | None, edit: Edit) -> None:
-        try:
-            self._reply(edit, Reply(detail=self._edit(graph, edit).id))
-        except (InvalidUpdate, RouterFailed) as error:
-            self._reply(edit, Reply(InvalidInput.__name__, as_failure(error).message))
-        except OrchestratorError as error:
-            self._reply(edit, Reply(type(error).__name__, str(error)))
-        except BaseException as error:
-            self._reply(edit, Reply(Conflict.__name__, f"The state cannot be edited: {error}."))
-
-    def _edit(self, graph: Graph | None, edit: Edit) -> Position:
-        ledger, cursor = self.ledger, self.ledger.progress.cursor
-        if graph is None:
-            raise Conflict(f"No coordinator serves the graph {ledger.spec.graph!r}, whose reducers an edit needs.")
-        if self._superseded and cursor:
-            raise Conflict("A later run has continued this thread. Edit that one, or fork this one.")
-        working = any(task.status in ("running", "waiting") for task in ledger.tasks.values())
-        if cursor is None or working or ledger.status in (Status.QUEUED, Status.RUNNING):
-            raise Conflict("The state cannot be edited while nodes are running. Pause the run, or wait for it.")
-        if edit.expected_checkpoint not in (None, cursor.head):
-            raise Conflict(f"The state has changed since {edit.expected_checkpoint}. Read it again, then edit.")
-        track = Track(ledger, graph, "", cursor, ledger.positions[cursor.head])
-        origin = track.origin
-        track.revise(edit.values, fork=False, as_node=edit.as_node, reroute=not Frame(track, {}).has_started())
-        if track.origin != origin:
-            for task_id in list(ledger.tasks):
-                ledger.drop(task_id)
-            if ledger.status is Status.INTERRUPTED:
-                ledger.set_status(Status.RUNNING)
-        self._root = None
-        return track.position

@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable
 from itertools import islice
 
 from orchestrator.engine.ledger import Ledger
+from orchestrator.engine.opening import Opening
 from orchestrator.engine.records import Answer, Cursor, Position
-from orchestrator.engine.run import Opening, Run
+from orchestrator.engine.run import Run
 from orchestrator.store.configs import current_rollout
 from orchestrator.store.link import Link
 from orchestrator.store.reading import StoredRun, decode_answer, replay, stored_run

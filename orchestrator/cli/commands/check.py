@@ -42,7 +42,7 @@ def _misfit(run: "Run", graph: "Graph | None") -> str | None:
 
     if graph is None:
         return "its graph is gone"
-    ledger, opening = run.ledger, run._opening
+    ledger, opening = run.ledger, run.opening
     try:
         if ledger.progress.cursor:
             check_fit(graph, ledger, ledger.progress.cursor)
