@@ -54,6 +54,8 @@ async def reserve(
             "Declare Model(price=Price(...)), or use a budget in tokens."
         )
     budget = await read_budget(gates.link, scope)
+    if not budget.is_spent:  # it was raised just now
+        return await reserve(gates, assignment, plan, publish)
     in_money = budget.usd is not None and budget.spent_usd >= budget.usd
     amount = (
         f"${budget.spent_usd:.6g} of ${budget.usd:.6g}"

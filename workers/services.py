@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from orchestrator.engine.config import Config
 from orchestrator.engine.messages import Assignment
@@ -49,6 +50,9 @@ class RedisServices(OpenEnvironment):
         limit = plan.model or f"{plan.gate.partition(':')[0]} cap"
         self.observer.tally.add(metrics.LIMIT_SECONDS, (limit,), time.monotonic() - began)
         return permit
+
+    def held_up(self) -> AbstractContextManager[None]:
+        return self.gates.holding_up()
 
     async def send_metrics(self) -> None:
         if amounts := self.observer.tally.take():

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from orchestrator.client.bridge import blocking
@@ -11,7 +12,7 @@ from orchestrator.client.session import Session
 from orchestrator.engine.ids import token
 from orchestrator.engine.messages import Resume
 from orchestrator.engine.records import Status
-from orchestrator.errors import InvalidInput
+from orchestrator.errors import Conflict, InvalidInput, NotFound
 from orchestrator.store import spend
 from orchestrator.store.spend import Budget, Scope
 
@@ -25,6 +26,23 @@ def check_budget(**limits: Any) -> None:
         kinds = (int, float) if name == "usd" else (int,)
         if limit is not None and not (type(limit) in kinds and math.isfinite(limit) and 0 <= limit <= _LARGEST[name]):
             raise InvalidInput(f"A budget in {name} is a number from 0 to {_LARGEST[name]:,.0f}, not {limit!r}.")
+
+
+async def left_over(session: Session, thread_id: str) -> dict[str, Any]:
+    """Submit options for a run that takes over a thread's unfinished work, which stays under the same budgets."""
+    try:
+        tip = (await session.reader.thread(thread_id)).get("last")
+        run = await session.reader.run(tip) if tip else None
+    except NotFound:
+        return {}
+    if run is None or run.status is Status.SUCCEEDED:
+        return {}
+    budget = await spend.read_budget(session.link, spend.scopes_of(run.spec)[0])
+    return {
+        "batch_id": run.spec.batch_id,
+        "budget_usd": budget.usd and max(0.0, round(budget.usd - budget.spent_usd, 9)),
+        "budget_tokens": budget.tokens and max(0, budget.tokens - budget.spent_tokens),
+    }
 
 
 class AsyncBudgets:
@@ -68,9 +86,14 @@ class AsyncBudgets:
         paused = [
             run.spec.id for run in runs if run.status is Status.PAUSED and (run.progress.reason or "").startswith(cause)
         ]
+
+        async def resume(run_id: str) -> None:
+            with suppress(Conflict, NotFound):  # it has ended meanwhile, which must not leave the others paused
+                await session.ask(Resume(run_id, token()))
+
         for start in range(0, len(paused), _RESUMES_AT_ONCE):
             page = paused[start : start + _RESUMES_AT_ONCE]
-            await asyncio.gather(*(session.ask(Resume(run_id, token())) for run_id in page))
+            await asyncio.gather(*map(resume, page))
 
     async def _scope(self, run_id: str | None, batch_id: str | None, user_id: str | None) -> Scope:
         named = {kind: id for kind, id in (("run", run_id), ("batch", batch_id), ("user", user_id)) if id is not None}

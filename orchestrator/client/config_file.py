@@ -42,11 +42,13 @@ def _mapping(node: yaml.Node, allowed: Collection[str] | None) -> dict[str, yaml
         return {}
     if not isinstance(node, yaml.MappingNode):
         raise _problem(node, "expected lines of the form `name: value` here.")
-    merged: dict[str, yaml.Node] = {}
+    merged: dict[str, yaml.Node] | None = None
     found: dict[str, yaml.Node] = {}
     for key, value in node.value:
         if key.tag.endswith(":merge") and value.start_mark.index < node.start_mark.index:
-            merged |= _mapping(value, allowed)
+            if merged is not None:
+                raise _problem(key, "'<<' is given twice.")
+            merged = _mapping(value, allowed)
             continue
         if not isinstance(key, yaml.ScalarNode):
             raise _problem(key, "a name must be plain text.")
@@ -54,7 +56,7 @@ def _mapping(node: yaml.Node, allowed: Collection[str] | None) -> dict[str, yaml
             raise _problem(key, f"there is no setting {key.value!r}.{suggest(key.value, allowed)}")
         if found.setdefault(key.value, value) is not value:
             raise _problem(key, f"{key.value!r} is given twice.")
-    return merged | found
+    return (merged or {}) | found
 
 
 def _agent(node: yaml.Node) -> AgentConfig:

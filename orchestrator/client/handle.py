@@ -167,7 +167,9 @@ class AsyncRun:
             raise InvalidInput("That checkpoint comes before the first input. Submit a new run instead.")
         values = (await session.rules(self.graph)).check_update(update or {})
         changes: dict[str, Any] = {"base": (self.thread_id, checkpoint_id), "parent_run": self.id}
-        changes |= dict.fromkeys(("answers", "continues", "batch_id"))
+        changes |= dict.fromkeys(("answers", "continues", "batch_id", "edit_as"))
+        budget = await self.usage()
+        changes |= {"budget_usd": budget.usd, "budget_tokens": budget.tokens}
         secret = submitting.encoded_credentials(credentials)
         spec = msgspec.structs.replace(
             self._spec,

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, TypedDict, get_args
 
 from orchestrator import limits
-from orchestrator.client.budgets import check_budget
+from orchestrator.client.budgets import check_budget, left_over
 from orchestrator.client.inputs import check_name, encoded, request_digest
 from orchestrator.client.session import Session
 from orchestrator.engine.ids import new_run_id, new_thread_id
@@ -87,6 +87,10 @@ async def prepare(
         except OrchestratorError as error:
             raise type(error)(f"Input {index}: {error} No run was submitted." if many else str(error)) from None
         thread = thread_id or new_thread_id()
+        charged_to: dict[str, Any] = {name: options.get(name) for name in ("batch_id", "budget_usd", "budget_tokens")}
+        if values is None and thread_id and not base:
+            left = await left_over(session, thread_id)
+            charged_to |= {name: value for name, value in left.items() if charged_to[name] is None}
         spec = RunSpec(
             id=new_run_id(thread),
             graph=graph,
@@ -94,12 +98,9 @@ async def prepare(
             created_at=round(now + index / 1e6, 6),  # so that listings keep their order
             user_id=options.get("user_id"),
             priority=options.get("priority", "normal"),
-            batch_id=options.get("batch_id"),
             metadata=metadata,
             timeout=options.get("timeout"),
             max_concurrency=options.get("max_concurrency"),
-            budget_usd=options.get("budget_usd"),
-            budget_tokens=options.get("budget_tokens"),
             tier=options.get("tier"),
             webhook=webhook,
             traceparent=traceparent,
@@ -107,6 +108,7 @@ async def prepare(
             base=base,
             answers=answers,
             continues=continues,
+            **charged_to,
         )
         own_key = key and (f"{key}:{index}" if many else key)
         digest = request_digest(graph, thread_id, base, values, resume) if key else ""

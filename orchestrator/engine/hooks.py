@@ -45,7 +45,10 @@ class Hooks:
     def record(self, outcome: Outcome) -> Failure | None:
         """Returns the refusal, if the guard refused the run."""
         state, guarded = self._state, self._state.node == GUARD
-        state.ticket, self._ledger.changes.progress = "", True
+        self._ledger.changes.progress, state.resting = True, outcome.kind == "parked"
+        state.ticket, state.parks = (new_ticket(self._ledger.spec.id), state.parks + 1) if state.resting else ("", 0)
+        if state.resting:
+            self._ledger.changes.timers[HOOKS_TIMER] = outcome.delay or _CRASH_RETRY_SECONDS
         if outcome.kind not in ("done", "failed"):
             state.losses += outcome.kind == "lost"
             state.due |= not guarded
@@ -66,6 +69,8 @@ class Hooks:
         return None
 
     def wake(self) -> None:
+        if self._state.resting:
+            self._state.ticket, self._state.resting, self._ledger.changes.progress = "", False, True
         if self._plan.follows_events or self._state.seen:
             self._state.due = self._ledger.changes.progress = True
 
@@ -96,7 +101,7 @@ class Hooks:
             node=node,
             pool=state.pool,
             step=0,
-            attempt=1 + state.losses,
+            attempt=1 + state.losses + state.parks,
             checkpoint="",
             call=Call(node, form="json", arg={"active": state.active, "seen": state.seen}),
             state=None,

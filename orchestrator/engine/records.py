@@ -197,6 +197,8 @@ class RunSpec(Struct, omit_defaults=True, gc=False):
     webhook: str | None = None
     has_credentials: bool = False
     traceparent: str | None = None
+    edit_as: str | None = None
+    """If set, the input is an edit, made as this node or, if empty, as none. The run then ends, with no node run."""
     base: tuple[str, str] | None = None
     """A thread and a checkpoint to start from, in place of this thread's latest."""
     parent_run: str | None = None
@@ -215,13 +217,16 @@ class HookState(Struct, omit_defaults=True):
     active: list[str] | None = None
     """The plugins whose conditions this run met."""
     seen: dict[str, list[int]] = {}
-    """For each plugin: the last event that it is done with, and its failures at the next."""
+    """For each plugin: the last event that it is done with, and, if it fails at the next, how far it has come."""
     due: bool = False
     ticket: str = ""
     node: str = ""
     pool: str = ""
     losses: int = 0
     crashes: int = 0
+    parks: int = 0
+    resting: bool = False
+    """No worker has `ticket`: the last one did not serve this graph, and a timer ends the wait."""
 
 
 class Progress(Struct, omit_defaults=True, gc=False):

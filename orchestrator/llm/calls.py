@@ -7,6 +7,7 @@ import random
 import time
 import uuid
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -14,13 +15,13 @@ from orchestrator.errors import InvalidInput
 from orchestrator.llm.assembly import Assembly, ChatAssembly
 from orchestrator.llm.failures import ContextOverflow, ModelError, ModelUnavailable
 from orchestrator.llm.host import Host, JournalEntry
-from orchestrator.llm.metering import Bill, Permit, Pressure, pressure_in
+from orchestrator.llm.metering import LONGEST_HINT, Bill, Permit, Pressure, pressure_in
 from orchestrator.llm.model import Model
 from orchestrator.llm.models import Endpoint, Models
 from orchestrator.llm.usage import Usage, cost_usd, estimate_prompt, reported_usage
 
 CHAT, EMBEDDINGS = "chat/completions", "embeddings"
-LONGEST_BACKOFF, LONGEST_HINT = 30, 120
+LONGEST_BACKOFF = 30
 
 _pools_warned_of: set[str] = set()
 
@@ -120,7 +121,7 @@ class Calls:
             body = {**body, "stream": True, **usage}
         while True:
             try:
-                return await self._send(endpoint, path, body, key)
+                return await self._send(endpoint, path, body, key, is_last)
             except ModelUnavailable as failure:
                 hint, outwait = failure.retry_after or 0, failure.status == 429 and is_last
                 tries, refusals = tries + (not outwait), refusals + outwait
@@ -132,10 +133,12 @@ class Calls:
                 if tries > model.max_retries:
                     raise ModelUnavailable(f"{failure} Tries: {tries}.", status=failure.status) from None
             backoff = min(model.retry_delay * 2 ** min(tries + refusals - 1, 30), LONGEST_BACKOFF)
-            with self._host.untimed():
+            with self._host.untimed(), self._host.held_up() if outwait else nullcontext():
                 await asyncio.sleep(hint + backoff * random.uniform(0 if hint else 0.5, 1))
 
-    async def _send(self, endpoint: Endpoint, path: str, body: dict[str, Any], key: str) -> dict[str, Any]:
+    async def _send(
+        self, endpoint: Endpoint, path: str, body: dict[str, Any], key: str, is_last: bool
+    ) -> dict[str, Any]:
         """The one place where a request goes out and its usage comes back, however the request ends."""
         connection = await self._models.connection()
         from orchestrator.llm.connection import NoAnswerInTime
@@ -188,7 +191,9 @@ class Calls:
             if spoke or assembly.fields or isinstance(error, NoAnswerInTime | asyncio.CancelledError):
                 settle({}, str(error) if isinstance(error, ModelError) else type(error).__name__)
             elif isinstance(error, ModelUnavailable) and error.status == 429:
-                rest = min(error.retry_after or endpoint.model.retry_delay, LONGEST_HINT)
+                rest = error.retry_after or endpoint.model.retry_delay
+                if rest >= LONGEST_HINT:  # later calls must get past the gate to reach a fallback
+                    rest = LONGEST_HINT if is_last else 0
                 permit.settle(Bill(pressure=Pressure(refused=True, rest=rest)))
             else:
                 permit.settle(Bill())

@@ -59,5 +59,8 @@ class Host(Protocol):
     def untimed(self) -> AbstractContextManager[None]:
         """Time spent inside does not count towards the node's timeout."""
 
+    def held_up(self) -> AbstractContextManager[None]:
+        """Inside, the attempt waits for a limit and leaves its slot to other work."""
+
     def run_sync(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """From a plain function's thread: runs the coroutine on the attempt's loop and waits for it."""

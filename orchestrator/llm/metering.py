@@ -11,6 +11,8 @@ from orchestrator.llm.failures import retry_after
 from orchestrator.llm.usage import Usage
 
 _NEARLY_SPENT = 0.1
+LONGEST_HINT = 120
+"""Seconds. Calls rest no longer at a gate, where they could neither fall back nor give up."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,4 +86,5 @@ def pressure_in(headers: Mapping[str, str], tokens: int) -> Pressure:
             limit, left = (float(headers[f"x-ratelimit-{part}-{kind}"]) for part in ("limit", "remaining"))
             if 0 <= left < limit * _NEARLY_SPENT:
                 spacing = max(spacing, 60 * used / limit)
-    return Pressure(rest=retry_after(headers, rate_limited=True) or 0, spacing=spacing)
+    rest = retry_after(headers, rate_limited=True) or 0
+    return Pressure(rest=rest if rest < LONGEST_HINT else 0, spacing=min(spacing, LONGEST_HINT))

@@ -5,7 +5,7 @@ import inspect
 import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -187,6 +187,9 @@ class Attempt:
             self._untimed_depth -= 1
             if self._timer and not self._untimed_depth:
                 self._timed_since = self.services.clock.now()
+
+    def held_up(self) -> AbstractContextManager[None]:
+        return self.services.held_up()
 
     def run_sync(self, coroutine: Coroutine[Any, Any, T]) -> T:
         if threading.get_ident() == self._loop_thread:

@@ -2,7 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+    nullcontext,
+)
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -34,6 +41,9 @@ class OpenEnvironment:
         models = Models(self._environment.models)
         self._exits.push_async_callback(models.aclose)
         return models
+
+    def held_up(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     async def open(self) -> None:
         if (lifespan := self._environment.lifespan) is None:

@@ -1,5 +1,6 @@
 """What an attempt needs from its surroundings. Workers provide it from Redis, `invoke()` from memory."""
 
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from orchestrator.engine.config import Config
@@ -31,6 +32,9 @@ class Services(Protocol):
 
     async def reserve(self, assignment: Assignment, plan: Plan) -> Permit:
         """Waits until the limits allow it. Raises PauseRun if a budget is spent."""
+
+    def held_up(self) -> AbstractContextManager[None]:
+        """Inside, the attempt waits for a limit and leaves its slot to other work."""
 
     async def load_config(self, version_id: str) -> Config: ...
 

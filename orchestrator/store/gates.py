@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -66,7 +66,7 @@ class Gates:
         self.open: dict[str, Gate] = {}
         self.settle = Batcher(self._settle)
         self.held_up = 0
-        """How many calls a limit is holding up. They do not take a worker's slots."""
+        """How many attempts a limit is holding up. They do not take a worker's slots."""
         self.on_held_up: Callable[[], None] = lambda: None
 
     def ask(self, assignment: Assignment, plan: Plan) -> "tuple[Gate, asyncio.Future[Grant]]":
@@ -75,6 +75,16 @@ class Gates:
         return gate, gate.join(
             f"{lane_of(run.priority, run.user_id)} {run.batch_id or ''}", _describe(assignment, plan)
         )
+
+    @contextmanager
+    def holding_up(self) -> Iterator[None]:
+        """For a wait that is not at a gate."""
+        self.held_up += 1
+        self.on_held_up()
+        try:
+            yield
+        finally:
+            self.held_up -= 1
 
     async def _settle(self, bills: list[dict[str, Any]]) -> list[None]:
         await self.link.run("settle", bills=bills)
@@ -89,6 +99,8 @@ class Gate:
         self.news = asyncio.Event()
         self.obstacle = ""
         self._lanes: dict[str, deque[Waiter]] = {}
+        self._calls_of: Counter[str] = Counter()
+        """By ticket, since a node has only one slot to give up, however many of its calls wait."""
         self._per_lane, self._held_up = _MOST_PER_LANE, 0
         self._task = asyncio.create_task(self._serve())
 
@@ -97,9 +109,16 @@ class Gate:
             self._lanes[lane] = deque()
             self.news.set()
         self._lanes[lane].append((wanted, future := asyncio.get_running_loop().create_future()))
-        if self._held_up:
-            self._count_held_up(self._held_up + 1)
+        future.add_done_callback(lambda _: self._count_calls(wanted["ticket"], -1))
+        self._count_calls(wanted["ticket"], 1)
         return future
+
+    def _count_calls(self, ticket: str, more: int) -> None:
+        self._calls_of[ticket] += more
+        if not self._calls_of[ticket]:
+            del self._calls_of[ticket]
+        if self._held_up:
+            self._count_held_up(len(self._calls_of))
 
     async def _serve(self) -> None:
         try:
@@ -138,7 +157,7 @@ class Gate:
         passed = sum(verdict != "later" for verdict in verdicts.values())
         self.obstacle = obstacle.decode() or ("budget" if verdicts and not passed else "")
         self._per_lane = min(_MOST_PER_LANE, 2 * passed + 2) if wait else _MOST_PER_LANE
-        self._count_held_up(sum(map(len, self._lanes.values())) if self.obstacle else 0)
+        self._count_held_up(len(self._calls_of) if self.obstacle else 0)
         return float(wait / 1000 or (_BUDGET_POLL if self.obstacle else 0))
 
     def _pop_heads(self, lane: deque[Waiter]) -> list[Waiter]:

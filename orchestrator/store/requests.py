@@ -107,5 +107,7 @@ async def retry(link: AsyncLink, run_id: str) -> None:
         raise NotFound(f"There is no run {run_id}.")
     if verdict == "moved on":
         raise Conflict(f"The thread of run {run_id} has moved on. Fork the run instead.")
+    if verdict == "gave back":
+        raise Conflict(f"The answer of run {run_id} was not taken, so the question went back. Answer it again.")
     if verdict != "queued":
         raise Conflict(f"Run {run_id} is {verdict}. Only a failed or cancelled run can be retried.")

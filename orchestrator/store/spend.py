@@ -81,8 +81,10 @@ def in_parts(usd: float) -> int:
 async def read_budget(link: AsyncLink, scope: Scope) -> Budget:
     cost, tokens, *counts = await link.command("HMGET", link.keys(scope.key), "budget_cost", "budget_tokens", *_COUNTS)
     none = NO_LIMIT.encode()
+    if cost is None and scope.usd is not None:
+        cost = in_parts(scope.usd)  # rounded as the limiter has it
     return Budget(
-        usd=scope.usd if cost is None else None if cost == none else int(cost) / PARTS_OF_A_DOLLAR,
+        usd=None if cost in (None, none) else int(cost) / PARTS_OF_A_DOLLAR,
         tokens=scope.tokens if tokens is None else None if tokens == none else int(tokens),
         **_spend_fields({name: int(count or 0) for name, count in zip(_COUNTS, counts, strict=True)}),
     )

@@ -29,7 +29,8 @@ RECOVERIES = Metric("task_recoveries_total", "Tasks started again because their 
 TOOL_CALLS = Metric("tool_calls_total", "Tool calls of agents, by outcome.", ("tool", "outcome"))
 MODEL_SECONDS = Metric("model_seconds", "Time of one request to a model.", ("model", "outcome"), _SECONDS)
 LIMIT_SECONDS = Metric("limit_wait_seconds", "Time that a call or node waited for its permit.", ("limit",), _SECONDS)
-FEEDBACK = Metric("feedback_score", "Scores that users gave to runs.", ("graph",), (-1, 0, 0.5, 1, 2, 3, 4, 5, 10))
+# A histogram with a negative bucket is shown without its sum.
+FEEDBACK = Metric("feedback_score", "Scores that users gave to runs.", ("graph",), (0, 0.5, 1, 2, 3, 4, 5, 10))
 METRICS = (RUNS, STEPS, NODE_SECONDS, QUEUE_SECONDS, RECOVERIES, TOOL_CALLS, MODEL_SECONDS, LIMIT_SECONDS, FEEDBACK)
 
 

@@ -58,6 +58,9 @@ class MemoryHost:
         self.untimed_waits += 1
         return nullcontext()
 
+    def held_up(self):
+        return nullcontext()
+
     def run_sync(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()
 

@@ -2,10 +2,11 @@
 
 import json
 import os
+import time
 
 import redis
 
-from orchestrator import START, App, Model, Plugin, Refused, RetryPolicy, StateGraph, interrupt
+from orchestrator import END, START, App, Model, Plugin, Refused, RetryPolicy, StateGraph, interrupt
 from orchestrator.llm import Price
 from orchestrator.plugins import Audit, Authentication, Logging, RateLimit, Suite, TokenAccounting, TokenQuota
 
@@ -43,6 +44,24 @@ class Flaky(Plugin):
         tell(ctx, event.seq, event.type)
 
 
+class Broken(Plugin):
+    max_attempts = 2
+    event_types = ("status",)
+
+    def on_event(self, ctx, event):
+        if event.data == "succeeded":
+            tell(ctx, "tried", time.time())
+            raise ConnectionError
+
+    def after_run(self, ctx, error):
+        tell(ctx, "after")
+
+
+def slowly(state):
+    time.sleep(0.5)
+    return END
+
+
 def verify(credentials):
     if credentials == "secret-that-breaks":
         raise ValueError(f"cannot parse {credentials}")
@@ -69,11 +88,18 @@ def wants(name):
 retrying = RetryPolicy(initial_interval=0, retry_on=ConnectionError)
 app = App(
     graphs=[
-        StateGraph(dict).add_node(work, pool="llm", retry_policy=retrying).add_edge(START, "work").compile(name="work")
+        StateGraph(dict).add_node(work, pool="llm", retry_policy=retrying).add_edge(START, "work").compile(name="work"),
+        StateGraph(dict)
+        .add_node(work)
+        .add_edge(START, "work")
+        .add_conditional_edges("work", slowly)
+        .compile(name="slow"),
     ],
     models={"default": Model("m", base_url=os.environ["MODEL_URL"], price=Price(1000, 1000))},
     plugins=[
         Suite(Tracer("first"), Tracer("second")).when(wants("trace")),
+        Broken().when(wants("broken")),
+        Tracer("picky").when(lambda ctx: "picky" in ctx.metadata and ctx.data["first"]),
         Flaky().when(wants("flaky")),
         Suite(Authentication(verify), RateLimit(), TokenQuota({"free": None, "pro": 25})).when(wants("guards")),
         Suite(TokenAccounting(), Audit(), Logging()).when(wants("records")),

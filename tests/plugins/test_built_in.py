@@ -1,3 +1,5 @@
+import time
+
 import pytest
 import redis
 
@@ -12,7 +14,7 @@ def as_user(user, credentials=None, use=("guards",)):
 def records_when_done(client, name, run):
     """The audit plugin comes after the accounting one, so its record of the end shows that both are done."""
     while not any(r["run_id"] == run.id and r["detail"] in ("succeeded", "failed") for r in client.records("audit")):
-        pass
+        time.sleep(0.02)
     return [record for record in client.records(name) if record["run_id"] == run.id]
 
 
@@ -58,6 +60,7 @@ def test_a_used_up_token_quota_refuses_new_runs(client, server):
         client.submit("work", {}, **as_user("cy")).result(30)
 
 
+@pytest.mark.slow
 def test_each_call_is_billed_once_through_a_retry_and_a_killed_worker(cluster, client, server):
     gate = Gate()
     server.play([say("a", usage=(6, 4)), say("b b").held(gate), say("b", usage=(6, 4)), say("c", usage=False)])
@@ -66,8 +69,10 @@ def test_each_call_is_billed_once_through_a_retry_and_a_killed_worker(cluster, c
     cluster.workers[0].kill()
     cluster.workers[0] = cluster.start_worker()
     run.result(60)
+    cut_off = [event.message_id for event in run.events(types=["prompt"])][1]
+    assert [event.data for event in run.events(types=["retract"])] == [cut_off]
     while len(bills := records_when_done(client, "billing", run)) < 4:  # the lost call may be billed after the end
-        pass
+        time.sleep(0.02)
     assert len({bill["call_id"] for bill in bills}) == len(bills) == len(server.requests) == 4
     assert sorted(bill["estimated"] for bill in bills) == [False, False, True, True]
     assert sum(bill["cost_usd"] for bill in bills) == pytest.approx(run.usage().spent_usd)

@@ -1,12 +1,19 @@
+import io
 import json
+from pathlib import Path
 
 import pytest
 import redis
 
 from orchestrator import App, Command, Plugin, RunFailed
-from orchestrator.errors import GraphError
+from orchestrator.errors import Conflict, GraphError
+from orchestrator.testing import Cluster
 
 TRACE = {"use": ["trace"]}
+OTHER_APP = """
+from orchestrator import START, App, StateGraph
+app = App(graphs=[StateGraph(dict).add_node("n", lambda state: None).add_edge(START, "n").compile(name="other")])
+"""
 
 
 @pytest.fixture
@@ -78,6 +85,73 @@ def test_on_event_gets_every_event_once_in_order_even_after_it_failed(client, ca
     run = client.submit("work", {}, metadata={"use": ["flaky"]})
     events = [[event.seq, event.type] for event in run.events()]
     assert calls(run, len(events)) == events
+
+
+def test_a_refused_answer_leaves_the_question_open_and_ahead_of_queued_runs(client):
+    asking = client.submit("work", {"ask": True}, thread_id="approval")
+    assert asking.wait(30) == "interrupted"
+    queued = client.submit("work", {"ask": False}, thread_id="approval")
+    stranger = client.submit("work", Command(resume="yes"), thread_id="approval", metadata={"use": ["guards"]})
+    assert stranger.wait(30) == "failed"
+    assert (asking.wait(30), queued.status(), asking.answers()) == ("interrupted", "queued", [])
+    with pytest.raises(Conflict, match="Answer it again"):
+        stranger.retry()
+    assert client.submit("work", Command(resume="no"), thread_id="approval").wait(30) == "succeeded"
+    assert [answer.value for answer in asking.answers()] == ["no"]
+    assert queued.wait(30) == "succeeded"
+
+
+def test_a_failing_on_event_is_retried_after_its_wait_and_does_not_cost_the_plugin_its_after_run(client, calls):
+    run = client.submit("work", {}, metadata={"use": ["broken"]})
+    [(_, first)] = calls(run, 1)
+    run.update_state({"stirred": True})  # new events are no reason to try early
+    (_, second), last = calls(run, 2)
+    assert second - first >= 0.99
+    assert last == ["after"]
+
+
+def test_a_condition_that_raises_for_a_run_cancelled_in_the_queue_spares_the_other_plugins(client, calls):
+    client.submit("work", {"ask": True}, thread_id="held").wait(30)
+    run = client.submit("work", {}, thread_id="held", metadata=TRACE | {"picky": True})
+    run.cancel()
+    assert calls(run, 2) == [["first", "after", "Cancelled"], ["second", "after", "Cancelled"]]
+
+
+def test_a_slow_router_costs_no_event_and_repeats_none(client, calls):
+    run = client.submit("slow", {}, metadata={"use": ["flaky"]})
+    events = [[event.seq, event.type] for event in run.events()]
+    assert run.status() == "succeeded"
+    assert calls(run, len(events)) == events
+
+
+def test_a_paused_run_keeps_its_data_and_owed_hooks_through_export_and_import(client, calls, server):
+    server.play(lambda request: "ok")
+    run = client.submit("work", {"calls": 2, "greeting": "hi"}, metadata=TRACE, budget_tokens=1)
+    assert run.wait(30) == "paused"
+    client.export(archive := io.BytesIO(), [run.thread_id])
+    run.cancel()
+    assert [call[1] for call in calls(run, 4)] == ["before", "before", "after", "after"]
+    client.delete(run.thread_id)
+    client.import_(io.BytesIO(archive.getvalue()))
+    assert run.wait(30) == "paused"
+    run.resume(budget_tokens=100)
+    assert run.result(30)["data"] == {"first": "hi", "second": "hi"}
+    assert calls(run, 2) == [["first", "after", None], ["second", "after", None]]
+    assert run.usage().calls == 2
+
+
+@pytest.mark.slow
+def test_hooks_back_off_from_a_worker_without_their_graph_and_go_on_when_one_has_it(server, tmp_path):
+    (other := tmp_path / "other_app.py").write_text(OTHER_APP)
+    with Cluster(Path(__file__).with_name("plugin_app.py"), tmp_path, workers=[], env={"MODEL_URL": server.url}) as c:
+        c.start_worker(env={"ORCHESTRATOR_APP": str(other)}).wait_ready()
+        run = c.client.submit("work", {"greeting": "hi"}, metadata=TRACE)
+        with pytest.raises(TimeoutError, match="no worker serves the graph"):
+            run.wait(2)
+        with redis.from_url(c.url) as store:
+            assert 1 <= json.loads(store.hget(f"orchestrator:run:{run.id}", "progress"))["hooks"]["parks"] <= 6
+        c.start_worker()
+        assert run.result(50)["data"]["first"] == "hi"
 
 
 def test_an_app_without_plugins_plans_no_hook_tasks():

@@ -29,6 +29,7 @@ def test_a_signed_webhook_says_that_a_run_needs_an_answer_and_that_it_ended(clie
     )
 
 
+@pytest.mark.slow
 def test_a_redirect_is_not_followed_and_delivery_is_retried_through_crashes(cluster, client, receiver):
     receiver.statuses = [307]
     client.submit("work", {"fail": True}, webhook=f"http://{receiver.host}/hook")

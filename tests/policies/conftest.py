@@ -29,7 +29,10 @@ def server(_server):
 def cluster(_server, tmp_path_factory):
     app = Path(__file__).with_name("policy_app.py")
     with Cluster(
-        app, tmp_path_factory.mktemp("policies"), workers=["llm,tool"] * 2, env={"MODEL_URL": _server.url}
+        app,
+        tmp_path_factory.mktemp("policies"),
+        workers=["llm,tool", "llm,tool", "cpu"],
+        env={"MODEL_URL": _server.url},
     ) as c:
         yield c
 

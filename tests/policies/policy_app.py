@@ -60,6 +60,14 @@ async def by_default_model(state, ctx):
     return {"said": [(await ctx.llm.chat("hi")).model]}
 
 
+def ask_plainly(state, ctx):
+    return {"said": [ctx.llm.chat_sync(f"{ctx.run_id} {turn}", model="priced").text for turn in "ab"]}
+
+
+async def ask_many(state, ctx):
+    await asyncio.gather(*(ctx.llm.chat(f"call {n}", model=state["model"]) for n in range(state["times"])))
+
+
 loop = StateGraph(Ask).add_node(ask, pool="llm").add_edge(START, "ask").add_conditional_edges("ask", again)
 asking = loop.compile(name="ask")
 spread = (
@@ -69,11 +77,17 @@ configured = StateGraph(Ask).add_sequence(
     [("first", read_config), ("wait", lambda s: interrupt("go?") and None), ("last", read_config)]
 )
 
+approval = StateGraph(Ask).add_node("before", ask).add_node("approve", lambda s: interrupt("go?") and None)
+approval.add_node("after", asking).add_edge(START, "before").add_edge("before", "approve").add_edge("approve", "after")
+
 app = App(
     graphs=[
         asking,
         spread.compile(name="children"),
         configured.add_edge(START, "first").compile(name="configured"),
+        approval.compile(name="approval"),
+        StateGraph(Ask).add_node(ask_plainly, pool="cpu").add_edge(START, "ask_plainly").compile(name="in_cpu"),
+        one("ask_many", ask_many),
         one("hasty", ask, timeout=1.5),
         one("through_openai", through_openai),
         one("no_model", no_model),
@@ -87,6 +101,10 @@ app = App(
         "pair": Model("pair", base_url=URL, concurrency=2),
         "by-requests": Model("by-requests", base_url=URL, rpm=1200),
         "by-tokens": Model("by-tokens", base_url=URL, tpm=120_000),
+        "by-headers": Model("by-headers", base_url=URL),
+        "shared": Model("shared", base_url=URL, rpm=1200),
+        "resting": Model("resting", base_url=URL),
+        "exhausted": Model("exhausted", base_url=URL, fallback="priced"),
         "undeclared": Model("undeclared", base_url=URL, retry_delay=0.01, max_retries=0),
     },
     caps=Caps(users={"capped": 2}, graphs={"capped_graph": 2}, nodes={"capped_node.ask": 2}),

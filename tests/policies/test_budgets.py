@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 
@@ -70,7 +71,7 @@ def test_a_call_cut_off_by_a_cancel_is_charged_as_an_estimate(client, server):
     run.cancel()
     assert run.wait(30) == "cancelled"
     while not (billed := list(run.events(types=["usage"]))):
-        pass
+        time.sleep(0.02)  # the bill follows the end, where a stream of events stops
     assert [event.data["estimated"] for event in billed] == [True]
     assert run.usage().estimated_calls == 1 and run.usage().spent_usd > 0
 

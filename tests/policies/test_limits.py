@@ -97,11 +97,13 @@ def test_a_429_spends_no_retries_and_holds_back_every_worker(cluster, client, se
             for key in store.scan_iter("*gate:model:undeclared*")
         ):
             assert len(arrivals) < 2
+            time.sleep(0.01)
     finish([first, *client.submit_many("ask", [{"model": "undeclared"}] * 2)])
     assert len(arrivals) == 4
     assert min(arrivals[1:]) - arrivals[0] >= 0.79
 
 
+@pytest.mark.slow
 def test_waiting_calls_leave_slots_free_and_a_dead_worker_gives_back_its_place(server, tmp_path):
     gate = Gate()
     server.play(lambda request: say("o k").held(gate))

@@ -76,7 +76,8 @@ def server():
 
 @pytest.fixture(scope="module")
 def env(collector, server):
-    return {"MODEL_URL": server.url, "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}"}
+    endpoint = f"http://127.0.0.1:{collector.server_port}"
+    return {"MODEL_URL": server.url, "OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, "OTEL_BSP_SCHEDULE_DELAY": "50"}
 
 
 @pytest.fixture(scope="module")
@@ -135,6 +136,7 @@ def test_transitions_and_calls_are_logged_without_their_text_or_keys(cluster, co
         assert private not in str(spans) + "".join(process.log for process in cluster.processes)
 
 
+@pytest.mark.slow
 def test_prompts_and_replies_are_logged_and_traced_when_switched_on(env, collector, tmp_path):
     with Cluster(APP, tmp_path, env=env | {"ORCHESTRATOR_LOG_CONTENT": "true"}) as cluster:
         cluster.client.submit("forecaster", QUESTION, traceparent=f"00-{'12' * 16}-{'cd' * 8}-01").result(60)
@@ -163,6 +165,7 @@ def test_metrics_of_every_process_reach_one_target(cluster, api):
         text = api.get("/metrics").text
         samples = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
         wanted -= {(s.name, tuple(s.labels[name] for name in sorted(s.labels))) for s in samples if s.value > 0}
+        time.sleep(0.1)
     assert not wanted
     assert run.id not in text
 

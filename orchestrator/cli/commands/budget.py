@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @json_option
 @with_client
 async def command(
-    client: "AsyncClient", usd: float | None, tokens: int | None, lift: bool, as_json: bool, **whose: str
+    client: "AsyncClient", usd: float | None, tokens: int | None, lift: bool, as_json: bool, **whose: Any
 ) -> None:
     """Show or set the budget of a run, batch or user. Work that it had paused goes on."""
     if sum(id is not None for id in whose.values()) != 1:

@@ -138,11 +138,13 @@ while true do
   end
   if wanted then
     reply[#reply + 1], reply[#reply + 2], lane.next = wanted.id, verdict, lane.next + 1
+    lane.unfunded = verdict == 'later'
   end
 end
 
+-- A lane that waits for its budget claims no turn, or other workers would keep room for it that it cannot use.
 for _, lane in ipairs(request.lanes) do
-  local wanted = lane.calls[lane.next] or (lane.more and lane.calls[#lane.calls])
+  local wanted = lane.calls[lane.next] or (lane.more and not lane.unfunded and lane.calls[#lane.calls])
   if wanted then
     local note = { desk = request.desk, turn = lane.turn, jumps = lane.jumps, tokens = estimate(wanted), asked_at = time }
     call('HSET', turns_key, lane.member, cmsgpack.pack(note))

@@ -80,6 +80,31 @@ local function leave_thread(run, thread)
   if following then admit(following, call('HGET', P .. 'run:' .. following, 'lane')) end
 end
 
+-- A budget can be raised while the pause that it caused is on its way here. Nobody else would resume that run.
+local function resume_if_funded(run)
+  local reason = progress_of(run).reason or ''
+  local kind, owner = string.match(reason, '^The budget of (%a+) (.+) is spent %(')
+  if not kind and not string.find(reason, "^This run's budget") then return end
+  local most_cost, most_tokens, cost, input, output, spec = unpack(call('HMGET',
+    P .. (kind and 'spend:' .. kind .. ':' .. owner or 'run:' .. run),
+    'budget_cost', 'budget_tokens', 'cost', 'input_tokens', 'output_tokens', 'spec'))
+  if not most_cost and not most_tokens then return end
+  spec = cjson.decode(spec or '{}')
+  most_cost = most_cost or (spec.budget_usd and math.floor(spec.budget_usd * 1e9))
+  local function is_spent(used, most) return used >= (tonumber(most or '') or math.huge) end
+  if is_spent(tonumber(cost or 0), most_cost) then return end
+  if is_spent((input or 0) + (output or 0), most_tokens or spec.budget_tokens) then return end
+  post('inbox', run, '["resume","' .. run .. '","' .. run .. '"]')
+end
+
+-- The run whose question this one came to answer, if this one failed before it began, as when a plugin refuses it.
+local function left_unanswered(run, thread)
+  local asker, head, cancelling = unpack(call('HMGET', P .. 'run:' .. run, 'continues', 'head', 'cancelling'))
+  if not asker or (head or '') ~= '' or cancelling or call('HGET', P .. 'thread:' .. thread, 'last') ~= asker then return end
+  local status, lane = unpack(call('HMGET', P .. 'run:' .. asker, 'status', 'lane'))
+  return status == 'cancelled' and not (batch_of(lane) and call('HEXISTS', P .. lane, 'was_cancelled') == 1) and asker
+end
+
 local function set_status(run, status)
   local key = P .. 'run:' .. run
   local old, created, lane, thread = unpack(call('HMGET', key, 'status', 'created', 'lane', 'thread'))
@@ -96,6 +121,14 @@ local function set_status(run, status)
   elseif batch and is_stopped(old) then
     if status == 'running' then call('SADD', P .. 'admitted:' .. lane, run) end -- where a cancel finds it
     fill_window(batch)
+  end
+  if status == 'paused' then resume_if_funded(run) end
+  local asker = status == 'failed' and left_unanswered(run, thread)
+  if asker then -- it gets its turn back, and asks again
+    call('HSET', key, 'gave_back', 1)
+    call('HDEL', P .. 'run:' .. asker, 'cancelling')
+    set_status(asker, 'queued')
+    call('LINSERT', P .. 'turns:' .. thread, 'AFTER', run, asker)
   end
   if has_ended(status) then leave_thread(run, thread) end
 end

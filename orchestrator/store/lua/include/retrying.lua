@@ -6,6 +6,7 @@ local function requeue(run, request_id)
   if not status then return 'missing' end
   if retried == request_id then return 'queued' end
   if status ~= 'failed' and status ~= 'cancelled' then return status == 'queued' and 'already queued' or status end
+  if call('HEXISTS', key, 'gave_back') == 1 then return 'gave back' end
   local has_begun = head and head ~= ''
   if has_begun and (call('HGET', P .. 'thread:' .. thread, 'last') ~= run or call('EXISTS', P .. 'turns:' .. thread) == 1) then
     return 'moved on'
