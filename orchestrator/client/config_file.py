@@ -41,7 +41,8 @@ def _mapping(node: yaml.Node, allowed: Collection[str] | None) -> dict[str, yaml
     if node.tag.endswith(":null"):
         return {}
     if not isinstance(node, yaml.MappingNode):
-        raise _problem(node, "expected lines of the form `name: value` here.")
+        hint = " Replace its no-break space with a plain one." if "\N{NO-BREAK SPACE}" in node.value else ""
+        raise _problem(node, f"expected lines of the form `name: value` here.{hint}")
     merged: dict[str, yaml.Node] | None = None
     found: dict[str, yaml.Node] = {}
     for key, value in node.value:

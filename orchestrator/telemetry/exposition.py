@@ -15,7 +15,8 @@ from orchestrator.store import overview, spend, waiting
 from orchestrator.store.link import AsyncLink
 from orchestrator.telemetry.metrics import METRICS, Metric
 
-Samples = Mapping[tuple[str, ...], float]
+Samples = Mapping[Any, float]
+"""By a tuple of label values."""
 
 
 class _Snapshot(Collector):

@@ -12,6 +12,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, StatusCode, TraceFlags
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
@@ -75,7 +76,7 @@ class Tracing:
     def _run_context(self, run: RunSpec) -> SpanContext:
         own, caller = digest("trace", run.id), trace.get_current_span(parent := _caller(run)).get_span_context()
         trace_id = caller.trace_id if caller.is_valid else int(own, 16)
-        sampled = self._provider.sampler.should_sample(parent, trace_id, "run").decision.is_sampled()
+        sampled = self._provider.sampler.should_sample(parent, trace_id, "run").decision is Decision.RECORD_AND_SAMPLE
         return SpanContext(trace_id, int(own[:16], 16), is_remote=True, trace_flags=TraceFlags(int(sampled)))
 
 

@@ -80,6 +80,7 @@ def test_the_command_applies_a_file_from_windows_and_an_invalid_one_changes_noth
         ("defaults:\n  model: [a]", "Line 2: model takes one value"),
         ("defaults: &d\n  <<: *d", "Line 2"),
         ("defaults: &d {}\nagents:\n  a: {<<: *d, <<: *d}", "Line 3: '<<' is given twice"),
+        ("defaults:\n  temperature:\xa00.2", "Line 2: .* no-break space"),
         ("a: 1\nb: \x00", "Line 2"),
         ("# nothing", "empty"),
     ],
