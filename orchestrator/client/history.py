@@ -8,7 +8,7 @@ from orchestrator.engine import records
 from orchestrator.engine.events import STATE_EVENTS, Event, expand
 from orchestrator.engine.records import MOVING, Checkpoint, Position
 from orchestrator.store.reading import step_forward
-from orchestrator.store.runs import RunReader
+from orchestrator.store.runs import EVENTS_PER_PAGE, RunReader
 
 _RECENT_POSITIONS = 1024
 
@@ -39,7 +39,7 @@ class EventReader:
         """Pages through the log, so that a slow reader costs no memory."""
         reader = self._session.reader
         with self._session.logged.watch(self._run_id) as news:
-            last_look = not follow
+            last_look, is_moving = not follow, False
             while True:
                 news.clear()
                 entries = await reader.events(self._run_id, after)
@@ -48,13 +48,15 @@ class EventReader:
                 for seq, entry in wanted:
                     yield expand(seq, entry, self._recent.__getitem__)
                 after += len(entries)
-                if entries:
+                if len(entries) == EVENTS_PER_PAGE:
                     continue
                 if last_look:
                     return
-                # A status is stored with its events, so one more look after it has stopped finds them all.
-                last_look = (await reader.run(self._run_id)).status not in MOVING
-                if not last_look:
+                # A run stops only with a status event, and one more look after it has stopped finds all the rest.
+                if not (is_moving and entries) or any(entry.type == "status" for entry in entries):
+                    is_moving = (await reader.run(self._run_id)).status in MOVING
+                last_look = not is_moving
+                if is_moving:
                     await news.wait()
 
     def _wants(self, entry: records.Event) -> bool:

@@ -1,14 +1,25 @@
 """The client of a process that acts for many people at once."""
 
+from typing import Any
+
+from msgspec.structs import replace
+
+from orchestrator.client import submitting
 from orchestrator.client.api_keys import ApiKeys
 from orchestrator.client.client import AsyncClient
 from orchestrator.client.feedback import RunFeedback
+from orchestrator.client.handle import AsyncRun
+from orchestrator.client.inputs import encoded
 from orchestrator.client.session import Session
+from orchestrator.client.submitting import SubmitOptions
 from orchestrator.client.thread_records import Threads
 from orchestrator.engine.messages import Cancel
 from orchestrator.engine.records import ENDED
+from orchestrator.errors import InvalidInput, RunFailed
 from orchestrator.store import requests
 from orchestrator.store.pipelining import PipelinedRedis
+
+_EDIT_SECONDS = 60
 
 
 class ServiceClient(AsyncClient):
@@ -31,6 +42,19 @@ class ServiceClient(AsyncClient):
     async def cancel(self, run_id: str, reason: str | None = None, *, rollback: bool = False) -> None:
         """As `run.cancel()`. With `rollback`, the thread goes back to its state before that run."""
         await requests.send(self.session().link, Cancel(run_id, reason, rollback))
+
+    async def write_checkpoint(self, graph: str, values: Any, as_node: str | None, options: SubmitOptions) -> str:
+        """Edits an earlier checkpoint of a thread, or gives a new thread its first state. No node runs."""
+        session = self.session()
+        update = (await session.rules(graph)).check_update(values)
+        (blank,), if_busy = await submitting.prepare(session, graph, [None], options, many=False)
+        edit = blank._replace(spec=replace(blank.spec, edit_as=as_node or ""), input=encoded("The update", update))
+        run = AsyncRun(self.session, (await submitting.store(session, [edit], if_busy))[0])
+        try:
+            await run.result(_EDIT_SECONDS)
+        except RunFailed as refusal:
+            raise InvalidInput(str(refusal)) from None
+        return (await run.info()).checkpoint_id or ""
 
     async def logs_more(self, run_id: str, after: int) -> bool:
         """True once the run has an event after that one, however long a person takes. False if it ends with none."""

@@ -85,6 +85,11 @@ class Frame:
             self.failure = as_failure(error, nodes, self.track.position.checkpoint.step + 1)
             return Standing.FAILED
 
+    def rest(self) -> Standing:
+        """Leaves the step for a later run to take. Whoever made this checkpoint by hand has had their stop here."""
+        self.ledger.save(f"{self._origin}.{_GATE}", Task("done"))
+        return Standing.DONE
+
     def close(self) -> None:
         """Forgets the tasks of the current step, with everything below them."""
         for index in list(self._children):

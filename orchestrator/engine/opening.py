@@ -29,12 +29,14 @@ class Opening:
         if self.cursor:
             track.position = ledger.positions[self.cursor.head]
             track.cursor = Cursor(self.cursor.head, self.cursor.replay_bytes, self.cursor.review_at)
-        if spec.base and (spec.parent_run or self.input is None):
+        if spec.base and (spec.parent_run or self.input is None or spec.edit_as is not None):
             self._fork(track, into_new_thread=spec.base[0] != spec.thread_id)
         elif self.input is None and self.cursor:
             self._take_over(track, self.cursor)
         else:
             self._take_input(track)
+            if spec.edit_as:
+                track.revise({}, fork=True, as_node=spec.edit_as)
         track.cursor.line = track.cursor.line or spec.id
         progress.cursor, progress.previous_run, progress.config = track.cursor, self.previous_run, self.config
         ledger.changes.thread_tip, ledger.changes.progress = spec.id, True
@@ -43,7 +45,7 @@ class Opening:
         if into_new_thread:
             track.cursor, track.position = Cursor(""), track.position._replace(id="")
         assert not isinstance(self.input, list)
-        track.revise(self.input or {}, fork=True)
+        track.revise(self.input or {}, fork=True, as_node=track.ledger.spec.edit_as or None)
 
     def _take_over(self, track: Track, earlier: Cursor) -> None:
         ledger, cursor = track.ledger, track.cursor

@@ -78,7 +78,7 @@ class Run:
             if self.hooks and ledger.progress.cursor is None and not self.hooks.let_begin():
                 return
             root = self._root or self._open(graph)
-            standing = root.advance()
+            standing = root.advance() if ledger.spec.edit_as is None else root.rest()
         except Misfit as misfit:
             self._root = None
             self.put_off(f"It cannot go on with the deployed code: {misfit}.")
@@ -94,7 +94,8 @@ class Run:
             assert root.failure
             self.fail(root.failure)
         elif standing is Standing.DONE:
-            root.close()
+            if ledger.spec.edit_as is None:
+                root.close()
             self._end(Status.SUCCEEDED)
 
     def put_off(self, reason: str, seconds: float = _RECHECK_SECONDS) -> None:

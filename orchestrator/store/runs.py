@@ -16,7 +16,7 @@ from orchestrator.store.reading import (
     stored_run,
 )
 
-_PAGE = 256
+EVENTS_PER_PAGE = _PAGE = 256
 
 
 class RunReader:
@@ -67,7 +67,9 @@ class RunReader:
 
     async def events(self, run_id: str, after: int) -> list[Event]:
         """One page."""
-        entries = await self._link.command("LRANGE", self._link.keys("events", run_id), after, after + _PAGE - 1)
+        entries = await self._link.command(
+            "LRANGE", self._link.keys("events", run_id), after, after + EVENTS_PER_PAGE - 1
+        )
         return [decode_event(entry) for entry in entries]
 
     async def answers(self, thread_id: str) -> list[Answer]:

@@ -71,8 +71,20 @@ def test_a_static_stop_goes_on_with_no_input_and_can_be_edited_first(sdk, thread
     edited = sdk.threads.update_state(thread, {"log": ["edit"]}, checkpoint=old["checkpoint"])
     assert sdk.threads.get_state(thread)["checkpoint"] == edited["checkpoint"] != old["checkpoint"]
     assert sdk.runs.wait(thread, "gated") == {"log": ["first", "edit", "second"]}
-    with pytest.raises(UnprocessableEntityError, match="latest state"):
-        sdk.threads.update_state(thread, {"log": ["late"]}, checkpoint=old["checkpoint"])
+    branch = sdk.threads.update_state(thread, {"log": ["late"]}, checkpoint=old["checkpoint"])
+    state = sdk.threads.get_state(thread)
+    assert (state["checkpoint"], state["next"]) == (branch["checkpoint"], ["second"])
+    assert state["parent_checkpoint"] == old["checkpoint"]
+    assert sdk.runs.wait(thread, "gated") == {"log": ["first", "late", "second"]}
+
+
+def test_a_new_thread_can_be_given_a_state_as_if_a_node_had_run(sdk):
+    thread = sdk.threads.create(graph_id="gated")["thread_id"]
+    sdk.threads.update_state(thread, {"log": ["given"]}, as_node="first")
+    assert sdk.threads.get_state(thread)["next"] == ["second"]
+    assert sdk.runs.wait(thread, "gated") == {"log": ["given", "second"]}
+    with pytest.raises(UnprocessableEntityError, match="no node 'third'"):
+        sdk.threads.update_state(sdk.threads.create(graph_id="gated")["thread_id"], {}, as_node="third")
 
 
 @pytest.mark.parametrize(

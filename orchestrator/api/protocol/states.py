@@ -7,9 +7,11 @@ from pydantic import BaseModel
 from orchestrator.api.access import Caller, Calling, OwnThread
 from orchestrator.api.problems import Unsupported
 from orchestrator.api.protocol.messages import for_graph
-from orchestrator.api.protocol.views import Standing, checkpoint_view, matches, selected
+from orchestrator.api.protocol.views import Standing, checkpoint_view, matches, selected, thread_metadata
 from orchestrator.api.routing import Body, Json, Limit, Object, Several, guarded_router
+from orchestrator.client.submitting import SubmitOptions
 from orchestrator.errors import Conflict, NotFound
+from orchestrator.graph.control import START
 from orchestrator.store.threads import ThreadRecord
 
 router = guarded_router("State", "/threads/{thread_id}")
@@ -99,20 +101,28 @@ async def get_history(thread: OwnThread, body: HistoryPage, caller: Calling) -> 
 
 @router.post("/state")
 async def update_state(thread: OwnThread, body: StateEdit, caller: Calling) -> Json:
-    """Writes to the latest state through its reducers."""
-    standing, name = await Standing.of(caller.client, thread), body.checkpoint or CheckpointName()
-    if standing.last is None:
-        raise Conflict("The thread has no state to edit yet. Give these values as the input of its first run.")
-    version, named = None, name.id or body.checkpoint_id
-    if name.path or named not in (None, standing.head):
-        raise Unsupported(
-            "Only the thread's latest state can be edited. To branch at an earlier one, "
-            "start a run with that checkpoint and an input, or use POST /v1/runs/{id}/fork."
-        )
-    run = await caller.client.get(standing.last.spec.id)
-    if named:
-        version = (await run.state(named)).version
-    values = for_graph({} if body.values is None else body.values, await standing.message_fields())
-    state = await run.update_state(values, version=version, as_node=body.as_node)
-    checkpoint = checkpoint_view(thread.id, state.checkpoint_id)
+    """Writes through the state's reducers. At an earlier checkpoint, that branches the thread."""
+    client, name = caller.client, body.checkpoint or CheckpointName()
+    standing, named = await Standing.of(client, thread), name.id or body.checkpoint_id
+    if name.path:
+        raise Unsupported("A subgraph's state cannot be edited. Edit its parent's.")
+    graph = standing.last.spec.graph if standing.last else thread_metadata(thread).get("graph_id")
+    if not isinstance(graph, str):
+        raise Conflict("The thread has no graph yet. Create it with graph_id, or give these values to its first run.")
+    values = for_graph({} if body.values is None else body.values, (await client.graph(graph)).message_fields)
+    if standing.last and named in (None, standing.head):
+        run = await client.get(standing.last.spec.id)
+        version = (await run.state(named)).version if named else None
+        written = (await run.update_state(values, version=version, as_node=body.as_node)).checkpoint_id
+    else:
+        options: SubmitOptions = {
+            "thread_id": thread.id,
+            "checkpoint_id": named,
+            "if_busy": "interrupt" if standing.waits and thread.open_runs == 1 else "reject",
+            "user_id": thread.user_id,
+            "tier": caller.tier,
+            "credentials": caller.credentials,
+        }
+        written = await client.write_checkpoint(graph, values, None if body.as_node == START else body.as_node, options)
+    checkpoint = checkpoint_view(thread.id, written)
     return Json({"checkpoint": checkpoint, "configurable": checkpoint})
