@@ -103,6 +103,8 @@ def _projection(info: BatchInfo) -> Iterator[str]:
         return
     usd = "cost unknown, since a model has no known price" if projection.usd is None else dollars(projection.usd)
     yield f"Projected for all {info.total:,} rows, from {info.ended:,}: {usd}; {projection.tokens:,} tokens."
+    if projection.usd is None:
+        yield "To see costs, declare the model with Model(price=), or Model(provider=) if it is behind a proxy."
     yield (
         f"Projected time for the rest: {duration(projection.seconds_left)} at the rate so far; as little as "
         f"{duration(projection.seconds_left_at_best)} with {info.window:,} at once, if the model's limits allow."
@@ -114,7 +116,8 @@ def _projection(info: BatchInfo) -> Iterator[str]:
 def _advice(info: BatchInfo) -> Iterator[str]:
     resume, retry = (f"orchestrator batch {verb} {info.id}" for verb in ("resume", "retry"))
     if info.reason:
-        yield brief(info.reason, 500)
+        # The line below says how to raise its own budget.
+        yield brief(info.reason.partition(" Raise it with `orchestrator budget --batch")[0], 500)
     if info.paused_by == "failures":
         yield f"Fix the cause, then: {retry}\nTo go on with the other rows as it is: {resume}"
     elif info.paused_by:

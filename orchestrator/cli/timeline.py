@@ -12,6 +12,7 @@ from orchestrator.graph.values import dumps
 _ENDINGS = ("succeeded", "failed", "interrupted", "lost", "released", "parked", "paused")
 _TYPES = ("values", "task_queued", *(f"task_{ending}" for ending in _ENDINGS))
 _ROWS_PER_NODE = 10
+_EXCERPT_BYTES = 300
 
 
 @dataclass(slots=True)
@@ -23,10 +24,18 @@ class Attempt:
     attempt: int
     state_bytes: int | None
     """Of the state that its step began with, as JSON."""
+    outer_step: int | None = None
+    """The run's own step, for a task inside a subgraph."""
+    subgraph_state: str | None = None
+    """The start of its subgraph's state, which tells parallel copies apart."""
     status: str = "unfinished"
     queued_seconds: float | None = None
     seconds: float | None = None
     error: dict[str, Any] | None = None
+
+    @property
+    def place(self) -> str:
+        return str(self.step) if self.outer_step is None else f"{self.outer_step}.{self.step}"
 
 
 @dataclass
@@ -62,20 +71,28 @@ class Timeline:
 async def read_timeline(run: AsyncRun) -> Timeline:
     timeline = Timeline()
     sizes: dict[str | None, int] = {}
+    excerpts: dict[str | None, str] = {}
+    outer_step: int | None = None
     steps_of: dict[str, dict[str, list[Attempt]]] = {}
     latest: dict[str, Attempt] = {}
     async for event in run.events(types=_TYPES, follow=False):
         data, task_id = event.data, event.task_id or ""
         if event.type == "values":
-            sizes[event.checkpoint_id] = len(dumps(data))
-            if not event.path:
+            sizes[event.checkpoint_id] = len(state := dumps(data))
+            if event.path:
+                excerpts[event.checkpoint_id] = state[:_EXCERPT_BYTES].decode(errors="ignore")
+            else:
+                outer_step = None
                 timeline.checkpoints.append(event.checkpoint_id or "")
                 timeline.state_bytes = sizes[event.checkpoint_id]
         elif event.type == "task_queued":
-            node, began_with = "/".join((*event.path, event.node or "")), sizes.get(task_id.partition(".")[0])
+            node, began_at = "/".join((*event.path, event.node or "")), task_id.partition(".")[0]
             attempt = latest[task_id] = Attempt(
-                task_id, node, data["step"], data["pool"], event.attempt or 1, began_with
+                task_id, node, data["step"], data["pool"], event.attempt or 1, sizes.get(began_at)
             )
+            if event.path and timeline.checkpoints:
+                outer_step = outer_step or (await run.state(timeline.checkpoints[-1])).step + 1
+                attempt.outer_step, attempt.subgraph_state = outer_step, excerpts.get(began_at)
             if task_id not in steps_of:
                 steps_of[task_id] = timeline.steps.setdefault((len(timeline.checkpoints), event.path, attempt.step), {})
             steps_of[task_id].setdefault(node, []).append(attempt)
@@ -94,7 +111,7 @@ def _rows(attempts: list[Attempt]) -> Iterator[tuple[object, ...]]:
     queued = duration(max(attempt.queued_seconds or 0 for attempt in attempts))
     longest = duration(max(attempt.seconds or 0 for attempt in attempts))
     outcome = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
-    yield first.step, first.node, first.pool, f"<= {queued}", f"<= {longest}", size(first.state_bytes), outcome
+    yield first.place, first.node, first.pool, f"<= {queued}", f"<= {longest}", size(first.state_bytes), outcome
     yield from map(_row, [attempt for attempt in attempts if attempt.error][:_ROWS_PER_NODE])
 
 
@@ -103,4 +120,4 @@ def _row(attempt: Attempt) -> tuple[object, ...]:
     if error := attempt.error:
         outcome += f": {error['kind']}: {brief(error['message'])}"
     times = duration(attempt.queued_seconds), duration(attempt.seconds)
-    return attempt.step, attempt.node, attempt.pool, *times, size(attempt.state_bytes), outcome
+    return attempt.place, attempt.node, attempt.pool, *times, size(attempt.state_bytes), outcome

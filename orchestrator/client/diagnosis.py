@@ -4,6 +4,7 @@ import shlex
 from collections import defaultdict
 from itertools import islice
 
+from orchestrator.client.history import EventReader
 from orchestrator.client.session import Session
 from orchestrator.engine.records import ENDED, Status, Task
 from orchestrator.engine.tasks import list_ids, waiting_interrupts
@@ -12,11 +13,32 @@ from orchestrator.store.presence import ProcessInfo
 from orchestrator.store.reading import StoredRun
 
 _MOST_NODES = 10
+_RECENT_EVENTS = 20_000
 
 
 async def why(session: Session, run_id: str) -> str:
     run = await session.reader.run(run_id, with_work=True)
+    if run.status is Status.SUCCEEDED and (survived := await _survived_failures(session, run)):
+        return survived
     return stopped_because(run) or await obstacle(session, run) or await _progress(session, run)
+
+
+async def _survived_failures(session: Session, run: StoredRun) -> str | None:
+    """Tasks that no retry mended and that the run went on without, as far as the end of its log tells."""
+    after = max(0, await waiting.event_count(session.link, run.spec.id) - _RECENT_EVENTS)
+    reader = EventReader(session, run.spec.id, run.spec.thread_id, ("task_failed", "task_succeeded"))
+    failed: dict[tuple[str | None, str], str] = {}
+    async for event in reader.read(after, follow=False):
+        node = "/".join((*event.path, event.node or ""))
+        if event.type == "task_failed":
+            error = event.data["error"]
+            failed[event.task_id, node] = f"{error['kind']} in {node!r}: {error['message']:.300}"
+        else:
+            failed.pop((event.task_id, node), None)
+    if not failed:
+        return None
+    first = _sentence(("The first: " if len(failed) > 1 else "") + next(iter(failed.values())))
+    return f"It succeeded, though {_count(len(failed), 'task')} failed. {first} See: orchestrator show {run.spec.id}"
 
 
 def stopped_because(run: StoredRun) -> str | None:

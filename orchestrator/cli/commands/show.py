@@ -44,14 +44,19 @@ async def command(client: "AsyncClient", run_id: str, everything: bool, with_sta
     for asked in await run.interrupts():
         say(f"\nInterrupt {asked.id} in {asked.node}: {brief(asked.value, None)}")
     # One for each place and kind of error, the latest last.
-    errors = [attempt.error for attempt in timeline.attempts if attempt.error]
-    traces = {(error.get("node"), error["kind"]): error.get("traceback") for error in errors}
+    failed = {(error.get("node"), error["kind"]): attempt for attempt in timeline.attempts if (error := attempt.error)}
+    traces = {place: (attempt.error or {}).get("traceback") for place, attempt in failed.items()}
     if failure := info.error:
         traces.pop((failure.node, failure.kind), None)
         traces[failure.node, failure.kind] = failure.traceback
-    for (node, _), trace in list(traces.items())[-_MOST_TRACEBACKS:]:
+    for (node, kind), trace in list(traces.items())[-_MOST_TRACEBACKS:]:
         if trace:
             say(f"\nIn {node}:\n{trace.rstrip()}" if node else f"\n{trace.rstrip()}")
+        if attempt := failed.get((node, kind)):
+            if attempt.subgraph_state:
+                say(f"Its subgraph's state: {brief(attempt.subgraph_state, 200)}")
+            before = (attempt.outer_step or attempt.step) - 1
+            say(f"To start from before it: orchestrator fork {run.id} --step {before} [JSON]")
     if with_state:
         say()
         print_json(dict(await run.state()))

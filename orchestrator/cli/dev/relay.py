@@ -20,7 +20,8 @@ def print_line(source: str, text: str, colour: str | None = None) -> None:
 
 class Relay:
     def __init__(self, name: str, process: Process) -> None:
-        self.name, self.process, self.ready = name, process, False
+        self.name, self.process = name, process
+        self.ready = self.restarted = False
         self._log, self._partial, self._pid = process.log_path.open("rb"), b"", process.pid
 
     def pump(self) -> None:
@@ -28,7 +29,7 @@ class Relay:
         for line in lines:
             self._print(line.decode(errors="replace"))
         if self._pid != self.process.pid:
-            self._pid = self.process.pid
+            self._pid, self.restarted = self.process.pid, True
             print_line("dev", f"The {self.name} process ended, and was started again.", "yellow")
 
     def discard(self) -> None:

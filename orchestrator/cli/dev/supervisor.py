@@ -29,7 +29,7 @@ def run_dev(settings: Settings, ports: Mapping[str, int | None], *, reload: bool
     with ExitStack() as cleanup:
         cluster = cleanup.enter_context(LocalCluster(settings.app, DEV_FOLDER, env=env, restart=True))
         (DEV_FOLDER / ".gitignore").write_text("*\n")
-        supervisor = _Supervisor(cluster, {role: _port(role, port) for role, port in ports.items()})
+        supervisor = _Supervisor(cluster, ports)
         supervisor.start()
         cleanup.callback(DEV_URL_FILE.unlink, missing_ok=True)
         DEV_URL_FILE.write_text(f"{cluster.url}\n")
@@ -48,8 +48,8 @@ def run_dev(settings: Settings, ports: Mapping[str, int | None], *, reload: bool
 
 
 class _Supervisor:
-    def __init__(self, cluster: LocalCluster, ports: Mapping[str, int]) -> None:
-        self._cluster, self._ports = cluster, ports
+    def __init__(self, cluster: LocalCluster, ports: Mapping[str, int | None]) -> None:
+        self._cluster, self._chosen_ports, self._ports = cluster, ports, _open_ports(ports)
         self._lasting: list[Relay] = []
         self._with_code: list[Relay] = []
         self._retiring: list[Relay] = []
@@ -60,14 +60,17 @@ class _Supervisor:
         app = self._survey()
         if app.problem:
             raise SetupError(app.problem)
-        self._cluster.env["ORCHESTRATOR_FLOWER_URL"] = f"http://127.0.0.1:{self._ports['flower']}"  # the viewer's link
         self._serve(app)
+        self._listen()
+
+    def _listen(self) -> None:
+        self._cluster.env["ORCHESTRATOR_FLOWER_URL"] = f"http://127.0.0.1:{self._ports['flower']}"  # the viewer's link
         self._lasting = [self._spawn(role, role, "--port", str(port)) for role, port in self._ports.items()]
         self._once_ready = (
-            f"Serving {', '.join(app.graphs)}\n"
+            f"Serving {', '.join(self._graphs)}\n"
             f"API and run viewer  http://127.0.0.1:{self._ports['api']}\n"
             f"Flower              http://127.0.0.1:{self._ports['flower']}\n"
-            f"In another terminal in this folder: orchestrator run {app.graphs[0]} '{{...}}'"
+            f"In another terminal in this folder: orchestrator run {self._graphs[0]} '{{...}}'"
         )
 
     def relay_logs(self) -> None:
@@ -78,6 +81,13 @@ class _Supervisor:
             self._retiring.remove(relay)
             self._cluster.processes.remove(relay.process)
             relay.discard()
+        if any(relay.restarted and not relay.ready for relay in self._lasting):
+            # Another program, such as a second `dev`, may have taken a port between our look and the bind.
+            for relay in self._lasting:
+                relay.process.stop()
+            self._retiring += self._lasting
+            self._ports = _open_ports(self._chosen_ports)
+            self._listen()
         if self._once_ready and all(relay.ready for relay in (*self._with_code, *self._lasting)):
             print_line("dev", self._once_ready, "green")
             self._once_ready = None
@@ -105,6 +115,7 @@ class _Supervisor:
         return app
 
     def _serve(self, app: Survey) -> None:
+        self._graphs = app.graphs
         shared = ",".join(sorted({"llm", "tool", *app.pools} - {"cpu"}))
         self._with_code = [self._spawn("coordinator", "coordinator"), self._spawn("worker", "worker", "--pool", shared)]
         if "cpu" in app.pools:
@@ -112,6 +123,10 @@ class _Supervisor:
 
     def _spawn(self, name: str, *args: str) -> Relay:
         return Relay(name, self._cluster.spawn(*args))
+
+
+def _open_ports(chosen: Mapping[str, int | None]) -> dict[str, int]:
+    return {role: _port(role, port) for role, port in chosen.items()}
 
 
 def _port(role: str, chosen: int | None) -> int:

@@ -43,7 +43,7 @@ class FieldType:
         # A field with a reducer has no input type. It most likely takes its own type, but may take anything.
         self._has_reducer = not root["properties"].get(name)
         root = manifest.state_schema if self._has_reducer else root
-        forms = list(_alternatives(root["properties"].get(name, {}), root))
+        forms = list(alternatives(root["properties"].get(name, {}), root))
         self._nullable = any(form.get("type") == "null" for form in forms)
         self._choices = [choice for form in forms for choice in _choices(form)]
         self._kinds = [_kind(form) for form in forms if form.get("type") != "null" and not _choices(form)]
@@ -119,12 +119,12 @@ def _trimmed(cell: str) -> str:
     return str(cell) if "\n" in cell else cell.strip()
 
 
-def _alternatives(schema: dict[str, Any], root: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def alternatives(schema: dict[str, Any], root: dict[str, Any]) -> Iterator[dict[str, Any]]:
     with suppress(KeyError):
         schema = root["$defs"][schema["$ref"].rpartition("/")[2]]
     if members := schema.get("anyOf") or schema.get("oneOf"):
         for member in members:
-            yield from _alternatives(member, root)
+            yield from alternatives(member, root)
     else:
         yield schema
 

@@ -4,11 +4,12 @@ import csv
 import os
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+from orchestrator.client.batches.cells import alternatives
 from orchestrator.engine.ids import token
 from orchestrator.errors import InvalidInput
 from orchestrator.graph.values import Json, dumps, loads
@@ -52,10 +53,18 @@ def replacing(path: Path) -> Iterator[TextIO]:
         draft.unlink(missing_ok=True)
 
 
-async def write(results: Results, file: TextIO, format: str) -> int:
+async def write(results: Results, file: TextIO, format: str, output_schema: dict[str, Any]) -> int:
     if format not in _FORMATS.values():
         raise InvalidInput(f"format is 'jsonl' or 'csv', not {format!r}.")
-    return await (_write_csv if format == "csv" else _write_jsonl)(results, file)
+    if format == "jsonl":
+        return await _write_jsonl(results, file)
+    # A model's fields are few and known. A free-form dict could add columns with every row, so it stays one cell.
+    models = {
+        f"output.{name}"
+        for name, schema in output_schema.get("properties", {}).items()
+        if any(kind.get("properties") for kind in alternatives(schema, output_schema))
+    }
+    return await _write_csv(results, file, {*_COLUMN_ORDER, *models})
 
 
 async def _write_jsonl(results: Results, file: TextIO) -> int:
@@ -68,12 +77,12 @@ async def _write_jsonl(results: Results, file: TextIO) -> int:
     return count
 
 
-async def _write_csv(results: Results, file: TextIO) -> int:
+async def _write_csv(results: Results, file: TextIO, spread: Collection[str]) -> int:
     """The columns are known only after the last row, so the rows wait on disk."""
     columns, count = dict.fromkeys(("row", "status", "error", "run_id")), 0
     with tempfile.TemporaryFile() as spool:
         async for result in results:
-            cells = dict(_cells(result))
+            cells = dict(_cells(result, spread))
             columns |= dict.fromkeys(cells)
             spool.write(dumps(cells) + b"\n")
             count += 1
@@ -86,12 +95,13 @@ async def _write_csv(results: Results, file: TextIO) -> int:
     return count
 
 
-def _cells(result: dict[str, Any]) -> Iterator[tuple[str, Json]]:
-    for part, value in result.items():
-        if isinstance(value, dict):
-            yield from ((f"{part}.{name}", _cell(item)) for name, item in value.items())
-        elif value is not None:
-            yield part, _cell(value)
+def _cells(values: dict[str, Any], spread: Collection[str], prefix: str = "") -> Iterator[tuple[str, Json]]:
+    """A dict whose column is in `spread` gets a column for each of its keys."""
+    for name, value in values.items():
+        if (column := prefix + name) in spread and isinstance(value, dict | None):
+            yield from _cells(value or {}, spread, f"{column}.")
+        else:
+            yield column, _cell(value)
 
 
 def _cell(value: Json) -> Json:

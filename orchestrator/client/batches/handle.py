@@ -11,7 +11,7 @@ from orchestrator.client.batches.results import read_results
 from orchestrator.client.batches.views import MOVING, BatchInfo, BatchStatus, ErrorGroup, status_of
 from orchestrator.client.diagnosis import obstacle
 from orchestrator.errors import Conflict, InvalidInput, WaitTimeout
-from orchestrator.store import batches
+from orchestrator.store import batches, overview
 from orchestrator.store.batches import BatchRecord, StoredBatch
 
 if TYPE_CHECKING:
@@ -87,11 +87,13 @@ class AsyncBatch:
 
     async def export(self, to: str | os.PathLike[str] | TextIO, *, format: str | None = None) -> int:
         """Writes `results()` as "jsonl" or "csv", by default as the path's name says. Returns how many rows."""
+        manifest = await overview.manifest(self._client.session().link, self.graph)
+        schema = manifest.output_schema if manifest else {}
         if not isinstance(to, str | os.PathLike):
-            return await exporting.write(self.results(), to, format or "jsonl")
+            return await exporting.write(self.results(), to, format or "jsonl", schema)
         format = await self.check_destination(to, format=format)
         with exporting.replacing(Path(to)) as file:
-            return await exporting.write(self.results(), file, format)
+            return await exporting.write(self.results(), file, format, schema)
 
     async def check_destination(self, to: str | os.PathLike[str], *, format: str | None = None) -> str:
         """Refuses a path that `export` would refuse, and returns the format."""
