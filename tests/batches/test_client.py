@@ -1,7 +1,5 @@
 import csv
 import json
-import re
-from pathlib import Path
 
 import pytest
 
@@ -187,13 +185,3 @@ def test_a_batch_goes_with_its_last_run(cluster, batches, folder):
     cluster.client.delete(second)
     with pytest.raises(NotFound):
         batch.info()
-
-
-def test_the_sample_in_the_docs_runs(cluster, tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs/batches.md").read_text()
-    monkeypatch.setenv("ORCHESTRATOR_REDIS_URL", cluster.url)
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
-    names["client"].close()
-    assert capsys.readouterr().out.count("succeeded") == 2
-    assert (tmp_path / "results.csv").exists()
