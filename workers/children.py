@@ -105,7 +105,8 @@ class Children:
 
     async def lend(self, capacity: int) -> Child:
         """A child that runs no more than this many attempts at once."""
-        self._waiting.append((capacity, lent := asyncio.get_running_loop().create_future()))
+        lent: asyncio.Future[Child] = asyncio.get_running_loop().create_future()
+        self._waiting.append((capacity, lent))
         self._serve_waiting()
         try:
             return await lent
