@@ -15,7 +15,7 @@ from orchestrator.local.redis_server import free_port
 from orchestrator.testing import Cluster
 from orchestrator.testing.model_server import call_tool
 from tests.cli.support import eventually
-from tests.docs.pages import BLOCK, PAGES, ROOT, name_of, samples_in
+from tests.docs.pages import BLOCK, PAGES, name_of, samples_in
 from tests.examples.support import serving
 
 
@@ -23,7 +23,6 @@ def test_every_page_with_a_sample_has_a_test():
     assert [name_of(path) for path in PAGES if samples_in(path) and name_of(path) not in globals()] == []
 
 
-@pytest.mark.skipif(not (ROOT / "README.md").exists(), reason="There is no README.md.")
 def test_readme(page, cluster, scripted_model):
     scripted_model.play(lambda request: "A reply.")
     page.run()
