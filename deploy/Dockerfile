@@ -6,9 +6,9 @@ ENV UV_PROJECT_ENVIRONMENT=/opt/venv UV_COMPILE_BYTECODE=1 PATH=/src/.tools/bin:
 WORKDIR /src
 COPY pyproject.toml uv.lock ./
 COPY scripts/get_uv.py scripts/
-RUN python scripts/get_uv.py && uv sync --frozen --no-default-groups --no-install-project
+RUN python scripts/get_uv.py && uv sync --frozen --no-default-groups --all-extras --no-install-project
 COPY . .
-RUN uv sync --frozen --no-default-groups --no-editable
+RUN uv sync --frozen --no-default-groups --all-extras --no-editable
 # What your app imports besides this package, separated by spaces.
 ARG APP_PACKAGES=""
 RUN if [ -n "$APP_PACKAGES" ]; then uv pip install --python /opt/venv $APP_PACKAGES; fi
