@@ -25,9 +25,10 @@ def draw(header: list[str], rows: list[list[str]]) -> str:
         parts.append(f'<text x="10" y="{(y := y + ROW) - 5}" font-weight="bold">{escape(title)}</text>')
         for name, seconds in bars:
             length = (WIDTH - LABELS - 70) * seconds / max(value for _, value in bars)
+            colour = OURS if name == header[1] else THEIRS
             parts += [
                 f'<text x="{LABELS - 8}" y="{y + 13}" text-anchor="end">{escape(name)}</text>',
-                f'<rect x="{LABELS}" y="{y + 2}" width="{length:.0f}" height="14" fill="{OURS if name == header[1] else THEIRS}"/>',
+                f'<rect x="{LABELS}" y="{y + 2}" width="{length:.0f}" height="14" fill="{colour}"/>',
                 f'<text x="{LABELS + length + 6:.0f}" y="{y + 13}">{seconds:g} s</text>',
             ]
             y += ROW

@@ -96,9 +96,10 @@ def overshoot(cluster: Cluster, server: ModelServer) -> str:
     server.play(provider := Provider(math.inf, by_tokens=False))
     cluster.client.budgets.set(user_id="budgeted", usd=2)
     statuses = [run.wait() for run in cluster.client.submit_many("ask", rows("priced", 500), user_id="budgeted")]
+    charged, dearest = (total(provider.tokens) * DOLLARS_PER_TOKEN for total in (sum, max))
     return (
-        f"500 runs on a budget of $2: {statuses.count('paused')} paused, and the provider charged "
-        f"${sum(provider.tokens) * DOLLARS_PER_TOKEN:.4f}. The dearest call cost ${max(provider.tokens) * DOLLARS_PER_TOKEN:.4f}."
+        f"500 runs on a budget of $2: {statuses.count('paused')} paused, and the provider charged ${charged:.4f}. "
+        f"The dearest call cost ${dearest:.4f}."
     )
 
 
@@ -112,9 +113,8 @@ def main(runs: int) -> None:
     ):
         for run in cluster.client.submit_many("ask", rows("priced", 50)):  # each worker loads the model client
             run.result()
-        print(
-            "| Limit | Quota used | Calls refused | Other user's reply, median s | Slowest s |\n| --- | ---: | ---: | ---: | ---: |"
-        )
+        print("| Limit | Quota used | Calls refused | Other user's reply, median s | Slowest s |")
+        print("| --- | ---: | ---: | ---: | ---: |")
         for model in ("requests", "tokens", "undeclared"):
             print(run_batch(cluster, server, model, runs), flush=True)
         print(f"\n{overshoot(cluster, server)}")

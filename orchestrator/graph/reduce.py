@@ -54,15 +54,17 @@ def _without_conflict(field: Field, group: list[Writer]) -> list[Writer]:
     final = [index for index, (_, write) in enumerate(group) if _is_final(field, write)]
     if final and other:
         overwriter = group[final[0]][0]
-        names = f"{overwriter.node!r} and {(other if overwriter is first else first).node!r}"
+        second = other if overwriter is first else first
+        alike = overwriter.node == second.node
+        names = f"Two tasks of {second.node!r}" if alike else f"Nodes {overwriter.node!r} and {second.node!r}"
         if field.reducer:
             raise InvalidUpdate(
-                f"Nodes {names} both wrote {field.name!r} in one step, and the first overwrote it by changing the "
+                f"{names} both wrote {field.name!r} in one step, and the first overwrote it by changing the "
                 "state in place. Return an update instead."
             )
         raise InvalidUpdate(
-            f"Nodes {names} both wrote {field.name!r} in one step. Give it a reducer, as in "
-            "Annotated[list, operator.add]."
+            f"{names} both wrote {field.name!r} in one step. Give it a reducer, as in Annotated[list, operator.add]; "
+            "or, if a subgraph wrote it, leave it out of that graph's output_schema."
         )
     return group[final[-1] :] if final else group
 
