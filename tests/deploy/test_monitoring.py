@@ -45,16 +45,16 @@ def query(prometheus, expression):
 
 @pytest.fixture(scope="module")
 def used(stack, prometheus, tmp_path_factory):
-    """Everything that has a metric has happened."""
-    stack.call("POST", f"/v1/runs/{stack.forecast()}/feedback", score=1).raise_for_status()
-    stack.forecast("Atlantis")
-    stack.wait_for(stack.submit("every_pool", messages=["break"]), "failed")
-    stack.wait_for(stack.submit("unpriced", messages=["Hello"]), "succeeded")
+    """Everything that has a metric has happened. The crash comes first, since it can lose recent counts."""
     run = stack.hold(gate := tmp_path_factory.mktemp("gate") / "gate")
     stack.processes["tool-worker"].kill()
     gate.touch()
     stack.start("tool-worker")
     stack.wait_for(run, "succeeded")
+    stack.call("POST", f"/v1/runs/{stack.forecast()}/feedback", score=1).raise_for_status()
+    stack.forecast("Atlantis")
+    stack.wait_for(stack.submit("every_pool", messages=["break"]), "failed")
+    stack.wait_for(stack.submit("unpriced", messages=["Hello"]), "succeeded")
 
 
 def test_promtool_accepts_the_rules_and_each_fires_only_when_it_should():
