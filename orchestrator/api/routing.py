@@ -30,6 +30,8 @@ Object = dict[str, Any]
 Item = TypeVar("Item")
 Several = Annotated[list[Item], Field(fail_fast=True)]
 """A report of every bad item would be far larger than the body."""
+Few = Annotated[list[Item], Field(fail_fast=True, max_length=_MOST_OPTIONS)]
+"""For a list that is gone through again for each item of the reply."""
 
 
 class Body(BaseModel):

@@ -15,7 +15,7 @@ import uvloop
 from fastapi import APIRouter, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
-from orchestrator.api import metrics, problems, viewer
+from orchestrator.api import metrics, problems, reference, viewer
 from orchestrator.api.browsers import BrowserGuard, is_loopback
 from orchestrator.api.native import batches, cluster, events
 from orchestrator.api.native import runs as steering
@@ -33,10 +33,10 @@ _MOST_OPEN_FILES = 65_536
 
 
 def create_app(client: ServiceClient, settings: ApiSettings, *, loopback_only: bool) -> FastAPI:
-    app = FastAPI(title="Orchestrator", version=version("stategraph-orchestrator"), redoc_url=None)
+    app = FastAPI(title="Orchestrator", version=version("stategraph-orchestrator"), docs_url=None, redoc_url=None)
     app.state.client, app.state.loopback_only = client, loopback_only
     problems.install(app)
-    for router in ROUTERS:
+    for router in (*ROUTERS, reference.router):
         app.include_router(router)
 
     @app.get("/health", tags=["Health"])

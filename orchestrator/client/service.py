@@ -43,6 +43,10 @@ class ServiceClient(AsyncClient):
         """As `run.cancel()`. With `rollback`, the thread goes back to its state before that run."""
         await requests.send(self.session().link, Cancel(run_id, reason, rollback))
 
+    async def with_terms(self, run_id: str, **terms: Any) -> AsyncRun:
+        """A handle whose forks get this `user_id`, `tier` or `priority` in place of the run's own."""
+        return AsyncRun(self.session, replace((await self.session().reader.run(run_id)).spec, **terms))
+
     async def write_checkpoint(self, graph: str, values: Any, as_node: str | None, options: SubmitOptions) -> str:
         """Edits an earlier checkpoint of a thread, or gives a new thread its first state. No node runs."""
         session = self.session()

@@ -120,6 +120,35 @@ def test_a_run_has_the_user_and_tier_of_its_key(cluster, alice, bob, ops):
     assert bob.post("/runs", json=who | {"tier": "gold"}).status_code == 422
 
 
+def test_a_user_s_fork_or_copy_gets_no_priority_or_tier_that_their_key_lacks(cluster, bob):
+    thread = ok(bob.post("/threads", json={}))["thread_id"]
+    granted = cluster.client.submit("who", {}, thread_id=thread, priority="high", tier="gold")
+    granted.result(60)
+    forked = ok(bob.post(f"/v1/runs/{granted.id}/fork"))["thread_id"]
+    copied = ok(bob.post(f"/threads/{thread}/copy"))["thread_id"]
+    with redis.from_url(cluster.url) as server:
+        for new in (forked, copied):
+            (run,) = ok(bob.get("/v1/runs", params={"thread_id": new}))
+            tier = json.loads(server.hget(f"orchestrator:run:{run['id']}", "spec")).get("tier")
+            assert (run["user_id"], run["priority"], tier) == ("bob", "normal", None)
+
+
+def test_a_backend_that_names_one_user_on_another_s_thread_is_refused(ops):
+    path, who = f"/threads/{uuid4()}/runs/wait", {"assistant_id": "who", "input": {}, "if_not_exists": "create"}
+    assert ok(ops.post(path, json=who | {"user_id": "ann"})) == {"user": "ann"}
+    assert ops.post(path, json=who | {"user_id": "ben"}).status_code == 409
+    assert ok(ops.post(path, json=who | {"user_id": "ann"})) == ok(ops.post(path, json=who)) == {"user": "ann"}
+
+
+def test_the_reference_page_has_every_route_and_loads_nothing(api):
+    page, spec = api.shared.get("/docs"), ok(api.shared.get("/openapi.json"))
+    assert all(f">{m.upper()} {path}<" in page.text for path, methods in spec["paths"].items() for m in methods)
+    assert "multitask_strategy" in page.text
+    assert set(re.findall(r'href="#(.+?)"', page.text)) <= set(re.findall(r'id="(.+?)"', page.text))
+    assert not re.search(r"<script|<link|src=|https?://", page.text)
+    assert page.headers["content-security-policy"].startswith("default-src 'none'")
+
+
 def test_credentials_are_held_for_the_app_s_plugin_and_never_shown(cluster, sdk, ops, thread, hold):
     sdk.runs.create(thread, "job", input={"hold": str(hold)})
     queued = sdk.runs.create(thread, "job", input={}, headers={"X-Credentials": "open sesame"})["run_id"]

@@ -69,3 +69,9 @@ def test_lists_are_paged(alice, thread):
     assert alice.post("/threads/search", json={"limit": 1001}).status_code == 422
     assert alice.get(f"/threads/{thread}/runs?limit=0").status_code == 422
     assert alice.get(f"/threads/{thread}/stream", headers={"Last-Event-ID": "what"}).status_code == 422
+
+
+def test_a_long_list_of_fields_or_modes_is_refused(alice, thread):
+    for path in ("/threads/search", "/assistants/search", f"/threads/{thread}/history"):
+        assert "at most 100" in alice.post(path, json={"select": ["values"] * 101}).json()["detail"]
+    assert alice.post("/runs", json={"assistant_id": "job", "stream_mode": ["values"] * 101}).status_code == 422

@@ -141,7 +141,7 @@ async def retry(run: OwnRun, caller: Calling) -> Json:
 async def fork(run: OwnRun, caller: Calling, body: Fork | None = None) -> Json:
     """A new run on a new thread."""
     body = body or Fork()
-    return await _shown(caller, await run.fork(body.checkpoint_id, update=body.update, credentials=caller.credentials))
+    return await _shown(caller, await caller.fork(run, body.checkpoint_id, body.update))
 
 
 @router.post("/runs/{run_id}/feedback")

@@ -8,7 +8,7 @@ from fastapi import Depends
 from orchestrator.api.access import Calling
 from orchestrator.api.problems import Unsupported
 from orchestrator.api.protocol.views import assistant_id, matches, moment, selected
-from orchestrator.api.routing import Body, Json, Limit, Object, Offset, Several, guarded_router
+from orchestrator.api.routing import Body, Few, Json, Limit, Object, Offset, guarded_router
 from orchestrator.client import AsyncClient
 from orchestrator.errors import NotFound, suggest
 from orchestrator.graph.control import END, START
@@ -28,7 +28,7 @@ class AssistantSearch(AssistantFilter):
     offset: Offset = 0
     sort_by: Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"] | None = None
     sort_order: Literal["asc", "desc"] | None = None
-    select: Several[str] | None = None
+    select: Few[str] | None = None
 
 
 _UUID_LENGTH = 36

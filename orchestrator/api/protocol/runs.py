@@ -121,7 +121,8 @@ async def list_runs(
         found += [run] if status in (None, run_status(run)) else []
         if len(found) == offset + limit:
             break
-    return Json([selected(run_view(run), _listed(select)) for run in found[offset:]])
+    fields = set(_listed(select))
+    return Json([selected(run_view(run), fields) for run in found[offset:]])
 
 
 @router.get("/threads/{thread_id}/runs/{run_id}", openapi_extra=_ON_THREAD)

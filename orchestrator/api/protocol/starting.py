@@ -14,7 +14,7 @@ from orchestrator.api.protocol.states import CheckpointName
 from orchestrator.api.protocol.streams import BEGINNING, Cursor
 from orchestrator.api.protocol.threads import claim
 from orchestrator.api.protocol.views import RESOLVED, STREAM_OPTIONS, Standing
-from orchestrator.api.routing import Body, Name, Object, Several
+from orchestrator.api.routing import Body, Few, Name, Object, Several
 from orchestrator.api.submitting import RunOptions
 from orchestrator.client import AsyncRun
 from orchestrator.client.submitting import SubmitOptions
@@ -58,7 +58,7 @@ class NewRun(RunOptions):
     checkpoint: CheckpointName | None = None
     checkpoint_id: str | None = None
     config: RunConfig | None = None
-    stream_mode: Several[Mode] | Mode | None = None
+    stream_mode: Few[Mode] | Mode | None = None
     stream_subgraphs: bool | None = None
     multitask_strategy: IfBusy | None = None
     if_not_exists: Literal["create", "reject"] | None = None
@@ -128,6 +128,8 @@ async def start(
             raise InvalidInput("A command or a checkpoint needs the thread that it belongs to.")
         return await client.submit(graph.name, given, **options), BEGINNING
     standing = await Standing.of(client, await _thread(caller, thread_id, body))
+    if body.user_id and standing.thread.user_id not in (None, body.user_id):
+        raise Conflict(f"The thread {thread_id!r} does not belong to {body.user_id!r}. Use a thread of theirs.")
     options["thread_id"], options["user_id"] = thread_id, standing.thread.user_id or options["user_id"]
     # Some clients name the latest checkpoint on every turn.
     options["checkpoint_id"] = None if body.base == standing.head and standing.status != "busy" else body.base

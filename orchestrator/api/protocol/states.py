@@ -8,7 +8,7 @@ from orchestrator.api.access import Caller, Calling, OwnThread
 from orchestrator.api.problems import Unsupported
 from orchestrator.api.protocol.messages import for_graph
 from orchestrator.api.protocol.views import Standing, checkpoint_view, matches, selected, thread_metadata
-from orchestrator.api.routing import Body, Json, Limit, Object, Several, guarded_router
+from orchestrator.api.routing import Body, Few, Json, Limit, Object, guarded_router
 from orchestrator.client.submitting import SubmitOptions
 from orchestrator.errors import Conflict, NotFound
 from orchestrator.graph.control import START
@@ -35,7 +35,7 @@ class CheckpointName(BaseModel):
 class StateAt(Body):
     checkpoint: CheckpointName | None = None
     subgraphs: bool | None = None
-    select: Several[str] | None = None
+    select: Few[str] | None = None
 
 
 class HistoryPage(Body):
@@ -43,7 +43,7 @@ class HistoryPage(Body):
     before: CheckpointName | str | None = None
     checkpoint: CheckpointName | None = None
     metadata: Object | None = None
-    select: Several[str] | None = None
+    select: Few[str] | None = None
 
 
 class StateEdit(Body):

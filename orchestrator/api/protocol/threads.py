@@ -9,7 +9,7 @@ from pydantic import Field
 from orchestrator.api.access import Caller, Calling, OwnThread
 from orchestrator.api.problems import Unsupported
 from orchestrator.api.protocol.views import Standing, ThreadStatus, matches, standings, thread_metadata
-from orchestrator.api.routing import MOST_PER_PAGE, Body, Json, Limit, Name, Object, Offset, Several, guarded_router
+from orchestrator.api.routing import MOST_PER_PAGE, Body, Few, Json, Limit, Name, Object, Offset, guarded_router
 from orchestrator.engine.records import Status
 from orchestrator.errors import Conflict, InvalidInput
 from orchestrator.store.threads import ThreadRecord
@@ -48,7 +48,7 @@ class ThreadSearch(ThreadFilter):
     offset: Offset = 0
     sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] | None = None
     sort_order: Literal["asc", "desc"] | None = None
-    select: Several[str] | None = None
+    select: Few[str] | None = None
 
 
 async def claim(
@@ -130,7 +130,7 @@ async def copy_thread(thread: OwnThread, caller: Calling) -> Json:
         return await _shown(caller, (await claim(caller, None, thread.metadata, thread.user_id))[0])
     if position.checkpoint.next:
         raise Unsupported("A copy would run this thread's pending nodes. For that, use POST /v1/runs/{id}/fork.")
-    copy = await (await client.latest(thread.id)).fork(position.id, credentials=caller.credentials)
+    copy = await caller.fork(await client.latest(thread.id), position.id)
     await client.threads.label(copy.thread_id, thread.metadata)
     await copy.wait(_PATIENCE_SECONDS)
     return await _shown(caller, await client.threads.get(copy.thread_id))
