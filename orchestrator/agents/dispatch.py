@@ -72,6 +72,10 @@ class Dispatcher:
                 tool.arguments(call.raw_arguments)
         except (NotFound, ToolError) as error:
             return str(error)
+        try:
+            self._is_held(call)
+        except Exception as error:  # a tool with its own schema gives the rule whatever the model wrote
+            return f"Bad arguments for {call.name}: its rule for approval raised {type(error).__name__}."
         return None
 
     def _is_held(self, call: ToolCall) -> bool:

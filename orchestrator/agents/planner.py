@@ -12,7 +12,7 @@ from orchestrator.agents.delegation import Errand, errand_graph, errand_result
 from orchestrator.agents.settings import HIGHEST_CONFIGURED_CAP, setting
 from orchestrator.agents.state import AgentState, Outcome, Turn
 from orchestrator.agents.turns import Standing, conclude
-from orchestrator.errors import GraphError
+from orchestrator.errors import GraphError, InvalidInput
 from orchestrator.graph.builder import require_positive
 from orchestrator.graph.control import END, START, Command, Send
 from orchestrator.llm import Model, Reply
@@ -99,6 +99,8 @@ class Planner(AgentGraph):
     async def _begin(self, state: Planning, ctx: Context) -> list[Command[Any]]:
         now = Standing(state, self.name, ctx)
         preset = now.turn.get("plan", [])
+        if len(preset) > (most := max(self.max_subtasks, HIGHEST_CONFIGURED_CAP)):
+            raise InvalidInput(f"preset_plan has {len(preset):,} steps, and the limit is {most}. Split the work.")
         # Nothing says which steps of a preset plan are independent, so each waits for those before it.
         subtasks = [Subtask(task=task, needs=list(range(1, index + 1))) for index, task in enumerate(preset)]
         first = Round(id=ctx.task_id, subtasks=subtasks)

@@ -235,6 +235,11 @@ def test_a_planners_error_has_its_own_exit(scripted_model, script):
     assert turn["outcome"] == "error" and "Model" in turn["error"] and len(scripted_model.requests) == len(script)
 
 
+def test_an_overlong_preset_plan_is_refused_before_any_work():
+    with pytest.raises(RunFailed, match="preset_plan has 201 steps"):
+        Planner("p", Agent("a")).invoke(ASK | {"preset_plan": ["step"] * 201})
+
+
 def test_a_preset_plan_takes_the_planners_place(scripted_model):
     scripted_model.play(["one done", "two done", "Both.", {"feedback": "", "score": 10}])
     assert Planner("p", Agent("a")).invoke(ASK | {"preset_plan": ["one", "two"]})["answer"] == "Both."

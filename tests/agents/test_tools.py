@@ -180,6 +180,12 @@ def test_approval_may_depend_on_the_checked_arguments(scripted_model):
     assert "rejected" in thread.invoke(Command(resume={"decisions": [{"type": "reject"}]}))["answer"]
 
 
+def test_arguments_that_break_the_rule_for_approval_go_back_to_the_model(scripted_model):
+    schema = {"properties": {"amount": {"type": "integer"}}}
+    pay = tool(lambda arguments: "paid", name="pay", parameters=schema, needs_approval=lambda a: a["amount"] > 100)
+    assert result_of(Agent("a", tools=[pay]), scripted_model, "pay", amount="500").startswith("Error: Bad arguments")
+
+
 def test_langchain_tools_work_plain_and_async(scripted_model):
     @langchain_tool
     def double(number: int) -> int:
