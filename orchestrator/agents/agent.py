@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, get_type_hints
 
 from typing_extensions import is_typeddict
 
@@ -61,7 +61,10 @@ def check_members(name: str, members: Iterable[Any]) -> None:
 def state_graph(name: str, state: Any) -> StateGraph:
     if not is_typeddict(state) or not AgentState.__annotations__.keys() <= state.__annotations__.keys():
         raise GraphError(f"Agent {name!r}: state must be a TypedDict that extends AgentState.")
-    return StateGraph(state, input_schema=AgentInput if state is AgentState else state)
+    # An input must not set the agent's own records, such as its count of steps.
+    own = AgentState.__annotations__.keys() - AgentInput.__annotations__.keys()
+    given = {name: hint for name, hint in get_type_hints(state, include_extras=True).items() if name not in own}
+    return StateGraph(state, input_schema=TypedDict("Input", given, total=False))  # type: ignore[operator]
 
 
 class Agent(AgentGraph):

@@ -45,6 +45,8 @@ class SubmitOptions(TypedDict, total=False):
     """JSON for plugins' `before_run`. It is deleted when the run begins or is refused."""
     tier: str | None
     webhook: str | None
+    answered_by: str | None
+    """With `Command(resume=...)`: who gave the answer, if not the run's user."""
     traceparent: str | None
     """The W3C trace context that the run's trace continues. By default, that of the current OpenTelemetry span."""
 
@@ -103,6 +105,7 @@ async def prepare(
             max_concurrency=options.get("max_concurrency"),
             tier=options.get("tier"),
             webhook=webhook,
+            answered_by=options.get("answered_by"),
             traceparent=traceparent,
             has_credentials=credentials is not None,
             base=base,
@@ -150,7 +153,16 @@ def _check(graph: str, options: SubmitOptions) -> None:
     for name in options.keys() - SubmitOptions.__optional_keys__:
         raise InvalidInput(f"There is no option {name!r}.{suggest(name, SubmitOptions.__optional_keys__)}")
     check_name("A graph's name", graph)
-    for name in ("thread_id", "user_id", "idempotency_key", "checkpoint_id", "batch_id", "tier", "traceparent"):
+    for name in (
+        "thread_id",
+        "user_id",
+        "idempotency_key",
+        "checkpoint_id",
+        "batch_id",
+        "tier",
+        "traceparent",
+        "answered_by",
+    ):
         check_name(name, options.get(name))  # type: ignore[arg-type]
     for name, allowed in (("priority", get_args(Priority)), ("if_busy", get_args(IfBusy))):
         if name in options and options.get(name) not in allowed:

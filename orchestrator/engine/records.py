@@ -197,6 +197,7 @@ class RunSpec(Struct, omit_defaults=True, gc=False):
     webhook: str | None = None
     has_credentials: bool = False
     traceparent: str | None = None
+    answered_by: str | None = None
     edit_as: str | None = None
     """If set, the input is an edit, made as this node or, if empty, as none. The run then ends, with no node run."""
     base: tuple[str, str] | None = None

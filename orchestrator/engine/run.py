@@ -225,4 +225,4 @@ class Run:
         self.opening.begin(self.ledger, graph)
         self.opening, self._superseded = None, False
         if (spec := self.ledger.spec).answers is not None:
-            self._resume(spec.answers, spec.user_id)
+            self._resume(spec.answers, spec.answered_by or spec.user_id)

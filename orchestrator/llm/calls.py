@@ -157,6 +157,12 @@ class Calls:
         assembly = ChatAssembly(on_text) if path == CHAT else Assembly()
         started = time.monotonic()
 
+        def timing() -> dict[str, Any]:
+            return {
+                "operation": "chat" if path == CHAT else "embeddings",
+                "latency": round(time.monotonic() - started, 4),
+            }
+
         def settle(response: dict[str, Any], error: str | None) -> tuple[dict[str, Any], Awaitable[object]]:
             usage = reported_usage(assembly.fields.get("usage"))
             if usage is None and (assembly.fields or response):
@@ -173,8 +179,7 @@ class Calls:
             calls = choice.get("message", {}).get("tool_calls", ())
             details = {
                 "call_id": permit.call_id,
-                "operation": "chat" if path == CHAT else "embeddings",
-                "latency": round(time.monotonic() - started, 4),
+                **timing(),
                 "tool_calls": [call.get(call["type"], {}).get("name") for call in calls],
                 "finish_reason": choice.get("finish_reason"),
                 "error": error,
@@ -190,13 +195,12 @@ class Calls:
                 publish("retract", message_id, message_id)
             if spoke or assembly.fields or isinstance(error, NoAnswerInTime | asyncio.CancelledError):
                 settle({}, str(error) if isinstance(error, ModelError) else type(error).__name__)
-            elif isinstance(error, ModelUnavailable) and error.status == 429:
-                rest = error.retry_after or endpoint.model.retry_delay
-                if rest >= LONGEST_HINT:  # later calls must get past the gate to reach a fallback
-                    rest = LONGEST_HINT if is_last else 0
-                permit.settle(Bill(pressure=Pressure(refused=True, rest=rest)))
             else:
-                permit.settle(Bill())
+                pressure = _pressure_of(error, endpoint.model, is_last)
+                permit.settle(Bill(pressure=pressure))
+                problem = str(error) if isinstance(error, ModelError) else type(error).__name__
+                about = {"model": endpoint.model.name, "error": problem, "rate_limited": pressure.refused}
+                publish("model_error", about | timing(), message_id)
             raise
         bill, settled = settle(response, None)
         await settled
@@ -212,6 +216,15 @@ class Calls:
         if permit.budgeted and cap and not own_cap:
             body = {**body, self._models.max_tokens_param(model): model.budget_max_tokens}
         return permit, body
+
+
+def _pressure_of(error: BaseException, model: Model, is_last: bool) -> Pressure:
+    if not (isinstance(error, ModelUnavailable) and error.status == 429):
+        return Pressure()
+    rest = error.retry_after or model.retry_delay
+    if rest >= LONGEST_HINT:  # later calls must get past the gate to reach a fallback
+        rest = LONGEST_HINT if is_last else 0
+    return Pressure(refused=True, rest=rest)
 
 
 def addressed(body: dict[str, Any], model: Model) -> dict[str, Any]:

@@ -102,6 +102,7 @@ class Context:
             "usage",
             "prompt",
             "model_reply",
+            "model_error",
         ) or type.startswith("task_"):
             raise InvalidUpdate(f"Events of type {type!r} come only from the engine. Choose another type.")
         data = stored("The emitted value", value)

@@ -63,7 +63,7 @@ class Uplink:
         was_open = message_id in unfinished
         if event.type == "prompt":
             unfinished[message_id] = replace(event, type="retract", data=message_id)
-        elif event.type in ("model_reply", "retract"):
+        elif event.type in ("model_reply", "model_error", "retract"):
             unfinished.pop(message_id, None)
         if unfinished:
             self._unfinished[ticket] = unfinished

@@ -109,18 +109,20 @@ class AttemptObserver(_Observer):
             return
         elif event.type == "prompt" and event.message_id and self._shows_content:
             self._content[event.message_id] = {"prompt": event.data["messages"], "reply": []}
-            while len(self._content) > _MOST_OPEN_CALLS:  # a request that is refused has no reply to close it
+            while len(self._content) > _MOST_OPEN_CALLS:  # an attempt that was stopped may never close its own
                 del self._content[next(iter(self._content))]
-        elif event.type == "model_reply" and event.message_id:
+        elif event.type in ("model_reply", "model_error") and event.message_id:
             self._model_replied(event.data, self._content.pop(event.message_id, {}))
         elif event.type == "tool_result":
             self._tool_returned(event.data)
 
     def _model_replied(self, call: dict[str, Any], content: dict[str, Any]) -> None:
+        call = dict.fromkeys(("usage", "cost_usd", "finish_reason")) | call  # a `model_error` has none of them
         model, usage, error = call["model"], call["usage"] or {}, call["error"]
         content = content and content | {"reply": "".join(content["reply"])}
         tokens = {name: usage.get(name) for name in ("input_tokens", "output_tokens")}
-        self.tally.add(metrics.MODEL_SECONDS, (model, "failed" if error else "succeeded"), call["latency"])
+        outcome = "rate_limited" if call.get("rate_limited") else "failed" if error else "succeeded"
+        self.tally.add(metrics.MODEL_SECONDS, (model, outcome), call["latency"])
         log.info(
             "Model call",
             model=model,

@@ -4,10 +4,10 @@ import pytest
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 
 from orchestrator import END, START, Agent, Command, MessagesState, RunFailed, StateGraph, add_messages, tool
-from orchestrator.agents import LastN, Planner, Retrieval, Summary, Team, ToolSelector, Unstuck, text_format
+from orchestrator.agents import AgentState, LastN, Planner, Retrieval, Summary, Team, ToolSelector, Unstuck, text_format
 from orchestrator.agents.builtin import calculator
 from orchestrator.agents.conversation import calls_of
-from orchestrator.errors import GraphError, NotFound
+from orchestrator.errors import GraphError, InvalidInput, NotFound
 from orchestrator.testing.model_server import call_tool, http_error
 from tests.agents.support import assert_paired, system, then_report
 
@@ -259,3 +259,11 @@ def test_a_preset_plan_takes_the_planners_place(scripted_model):
 def test_an_agent_declared_wrongly_is_refused_with_the_cause(declare, told):
     with pytest.raises(GraphError, match=told):
         declare()
+
+
+def test_an_input_cannot_reset_the_step_count_of_an_agent_with_its_own_state():
+    class Basket(AgentState, total=False):
+        items: list[str]
+
+    with pytest.raises(InvalidInput, match="no field 'agent_turn'"):
+        Agent("shop", state=Basket).invoke({"items": [], "agent_turn": {"steps": 0}})

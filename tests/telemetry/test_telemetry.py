@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from prometheus_client.parser import text_string_to_metric_families
 
 from orchestrator.testing import Cluster
-from orchestrator.testing.model_server import ModelServer, call_tool, say
+from orchestrator.testing.model_server import ModelServer, call_tool, http_error, say
 
 APP = Path(__file__).with_name("traced_app.py")
 QUESTION = {"messages": ["Is Rome under clouds?"]}
@@ -144,7 +144,10 @@ def test_prompts_and_replies_are_logged_and_traced_when_switched_on(env, collect
             assert "clouds" in text and "Expect drizzle" in text and "sk-a-key" not in text
 
 
-def test_metrics_of_every_process_reach_one_target(cluster, api):
+def test_metrics_of_every_process_reach_one_target(cluster, api, server):
+    server.play([http_error(400)])
+    assert cluster.client.submit("forecaster", QUESTION).wait(60) == "failed"
+    server.play(forecast)
     run = cluster.client.submit("forecaster", QUESTION)
     run.result(60)
     assert api.post(f"/v1/runs/{run.id}/feedback", json={"key": "helpful", "score": 1}).is_success
@@ -153,6 +156,7 @@ def test_metrics_of_every_process_reach_one_target(cluster, api):
         ("orchestrator_run_steps_count", ("forecaster",)),
         ("orchestrator_tool_calls_total", ("succeeded", "look_up")),
         ("orchestrator_model_seconds_count", ("m", "succeeded")),
+        ("orchestrator_model_seconds_count", ("m", "failed")),
         ("orchestrator_limit_wait_seconds_count", ("m",)),
         ("orchestrator_task_queue_seconds_count", ("llm",)),
         ("orchestrator_tokens_total", ("output", "m")),

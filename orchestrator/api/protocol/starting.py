@@ -127,6 +127,7 @@ async def start(
         if body.command or body.base:
             raise InvalidInput("A command or a checkpoint needs the thread that it belongs to.")
         return await client.submit(graph.name, given, **options), BEGINNING
+    options["answered_by"] = caller.user_id if body.command else None
     standing = await Standing.of(client, await _thread(caller, thread_id, body))
     if body.user_id and standing.thread.user_id not in (None, body.user_id):
         raise Conflict(f"The thread {thread_id!r} does not belong to {body.user_id!r}. Use a thread of theirs.")
