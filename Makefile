@@ -4,6 +4,8 @@
 BIN := .venv/bin
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
 SYNC := $(UV) sync --frozen --inexact
+# Most tests wait on other processes, so more run at once than a small machine has cores.
+SPREAD ?= --numprocesses 3 --dist loadfile
 PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14 python3.15; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 
@@ -14,14 +16,14 @@ demo: $(UV)
 	@$(BIN)/orchestrator demo $(ARGS)
 
 test: dev-env
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(SPREAD) $(ARGS)
 
 test-model: $(UV)
 	@$(SYNC) --group model
 	$(BIN)/pytest -m model $(ARGS)
 
 test-slow: dev-env
-	$(BIN)/pytest -m slow $(ARGS)
+	$(BIN)/pytest -m slow --numprocesses 2 --dist loadfile $(ARGS)
 
 # make chaos SEED=7 DURATION=600 RUNS=20000. With no seed it picks one, and prints it.
 chaos: dev-env
@@ -51,6 +53,7 @@ bench: $(UV)
 
 dev-env: $(UV)
 	@$(SYNC)
+	@$(BIN)/python -m compileall -q orchestrator workers graphs
 
 .tools/bin/uv:
 	@$(or $(PYTHON),$(error Python 3.11 or later is not on PATH. Install it, or pass PYTHON=/path/to/python)) scripts/get_uv.py
