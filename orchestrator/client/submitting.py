@@ -71,7 +71,7 @@ async def prepare(
     traceparent = options.get("traceparent") or _current_traceparent()
     credentials = encoded_credentials(options.get("credentials"))
     base = await _base(session, thread_id, options.get("checkpoint_id"))
-    if_busy, submissions, now = options.get("if_busy", "enqueue"), [], time.time()
+    if_busy, submissions, now = options.get("if_busy", "enqueue"), [], time.time_ns() // 1000
     is_new = not thread_id or (bool(rules.manifest.input_schema["required"]) and await _is_new(session, thread_id))
     for index, given in enumerate(inputs):
         continues = answers = resume = None
@@ -97,7 +97,7 @@ async def prepare(
             id=new_run_id(thread),
             graph=graph,
             thread_id=thread,
-            created_at=round(now + index / 1e6, 6),  # so that listings keep their order
+            created_at=(now + index) / 1e6,  # so that listings keep their order
             user_id=options.get("user_id"),
             priority=options.get("priority", "normal"),
             metadata=metadata,
