@@ -66,7 +66,6 @@ class EventLoopPool(BasePool):  # type: ignore[misc]
 
     def start_delivered(self) -> None:
         """One wake-up of the loop for the whole take."""
-        self.intake.settle()
         if self._delivered:
             delivered, self._delivered = self._delivered, []
             self.executor.loop.call_soon_threadsafe(self._run_tasks, delivered)

@@ -110,7 +110,7 @@ class Channel(stock.Channel):  # type: ignore[misc]
                 continue
             message["headers"][RECORD_HEADER] = record
             self.connection._deliver(message, pool)
-        taker.start_delivered()
+        taker.intake.settle()
         if not taken:
             raise Empty
         return True
@@ -134,7 +134,19 @@ class Transport(stock.Transport):  # type: ignore[misc]
     Channel = Channel
 
     def register_with_event_loop(self, connection: Any, loop: Any) -> None:
+        others = set(loop.on_tick)
         super().register_with_event_loop(connection, loop)
+        (ask_for_more,) = loop.on_tick - others
+
+        def before_sleep() -> None:
+            """Nodes start last. Woken any earlier, their thread and this one would pass the GIL to and fro."""
+            try:
+                ask_for_more()
+            finally:
+                if Channel.taker:
+                    Channel.taker.start_delivered()
+
+        loop.on_tick ^= {ask_for_more, before_sleep}
         loop.call_repeatedly(1, lambda: [channel.check_take() for channel in self.channels])
 
     def heartbeat_check(self, connection: Any, rate: int = 2) -> None:

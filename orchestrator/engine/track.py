@@ -18,7 +18,7 @@ from orchestrator.graph.values import Values, dumps
 
 EDIT = "__edit__"
 _CHEAP_REPLAY = 4096
-_RECENT, _SMALL_CHECKPOINT = 3, 8192
+_RECENT, _SMALL_CHECKPOINT = 2, 8192
 _NOTHING_PENDING = Checkpoint("", "", 0)
 
 

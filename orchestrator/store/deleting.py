@@ -1,5 +1,7 @@
 """Deletes threads: when a user asks, and when they outlive the retention period."""
 
+import asyncio
+import time
 from typing import Any
 
 from orchestrator.errors import Conflict, NotFound
@@ -9,6 +11,7 @@ from orchestrator.store.scripts import script
 _RUN_KEYS = ["run", "work", "events", "credentials"]
 _THREAD_KEYS = ["thread", "checkpoints", "answers"]
 _RUNS_PER_SWEEP = 200
+_SETTLING_SECONDS = 5
 _REFUSALS = {
     b"busy": "its run {} has not ended. Cancel that run, or wait for it",
     b"forking": "run {} was forked from it and has not begun. Wait for that run to start, or cancel it",
@@ -25,9 +28,14 @@ async def delete_thread(link: AsyncLink, thread_id: str) -> None:
     created = await link.command("HGET", link.keys("thread", thread_id), "created_at")
     if created is None:
         raise NotFound(f"There is no thread {thread_id!r}.")
-    begun = False
-    while (reply := await link.run("delete_thread", **_step(thread_id, created=created.decode())))[0] == b"more":
-        begun = True
+    begun, patient_until = False, time.monotonic() + _SETTLING_SECONDS
+    while (reply := await link.run("delete_thread", **_step(thread_id, created=created.decode())))[0] != b"done":
+        if reply[0] == b"more":
+            begun = True
+        elif reply[0] == b"settling" and time.monotonic() < patient_until:  # as just after any run with plugins
+            await asyncio.sleep(0.05)
+        else:
+            break
     if reply[0] != b"done":
         partly = " Its oldest runs were deleted before that; its state is intact." if begun else ""
         reason = _REFUSALS[reply[0]].format(reply[1].decode())
