@@ -37,6 +37,7 @@ def create_celery(settings: Settings, pools: Iterable[str]) -> Celery:
         task_queues=[Queue(pool) for pool in pools],
         task_default_queue="tool",
         task_ignore_result=True,
+        task_acks_late=True,  # an ack does nothing here, so it may as well wait until the node has run
         worker_consumer=f"{__name__}:PromptConsumer",
         worker_send_task_events=True,
         worker_disable_rate_limits=True,

@@ -1,4 +1,4 @@
-"""A coordinator's connection: it commits one batch and asks for the next in a single write."""
+"""A coordinator's connection: it commits one batch and waits for the next."""
 
 from collections import defaultdict
 from typing import Any, NamedTuple
@@ -41,28 +41,29 @@ class Inbox:
 
     def exchange(self, owner: str, decided: tuple[Batch, Commit] | None, wait: float | None) -> Batch:
         """Commits, and then waits up to `wait` seconds for messages. With None it only commits."""
-        commands: list[tuple[Any, ...]] = []
-        if decided:
-            request = decided[1].request() | {"owner": owner, "consumed": decided[0].consumed}
-            commands.append(script("commit").command(self._link.keys.prefix, request))
-        if wait is not None:
-            commands.append(
-                ("XREAD", "COUNT", _ENTRIES_PER_STREAM, "BLOCK", max(1, int(wait * 1000)), "STREAMS", *self._streams)
-            )
         if self._connection is None:
             self._link.redis.script_load(script("commit").source)
             self._connection = self._link.redis.connection_pool.get_connection()
         try:
-            self._connection.send_packed_command(packed(*commands))
-            if decided and (verdict := self._connection.read_response()) != b"committed":
-                raise Stale(verdict.decode())
-            return _parse(self._connection.read_response() if wait is not None else None)
+            # Two round trips, so that Redis hands the new tasks to workers before it sets up the wait on each stream.
+            if decided:
+                request = decided[1].request() | {"owner": owner, "consumed": decided[0].consumed}
+                if (verdict := self._call(*script("commit").command(self._link.keys.prefix, request))) != b"committed":
+                    raise Stale(verdict.decode())
+            if wait is None:
+                return _parse(None)
+            options = "COUNT", _ENTRIES_PER_STREAM, "BLOCK", max(1, int(wait * 1000))
+            return _parse(self._call("XREAD", *options, "STREAMS", *self._streams))
         except NoScriptError as error:
             self.close()
             raise Stale("Redis has dropped its scripts") from error
         except BaseException:
             self.close()
             raise
+
+    def _call(self, *command: Any) -> Any:
+        self._connection.send_packed_command(packed(command))
+        return self._connection.read_response()
 
     def close(self) -> None:
         if self._connection:
