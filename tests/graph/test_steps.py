@@ -189,3 +189,9 @@ def test_an_oversized_input_update_event_or_state_is_refused():
     thread = chain(Log, *[logs(large[: 15 * limits.MIB])] * 5).compile().thread()
     assert "The state is" in str(failure_of(thread, {}))
     assert len(thread.state()["log"]) == 4
+
+
+def test_entry_and_finish_points_have_langgraphs_names():
+    builder = StateGraph(dict).add_node("a", lambda s: {"by": "a"}).add_node("b", lambda s: {"by": "b"})
+    graph = builder.set_conditional_entry_point(lambda s: s["to"]).set_finish_point("a").compile()
+    assert [graph.invoke({"to": name})["by"] for name in "ab"] == ["a", "b"]
