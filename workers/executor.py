@@ -50,7 +50,7 @@ class Executor:
         self._held: dict[str, Callable[[], None] | None] = {}
         """Each ticket that takes a slot and, once it has an outcome, what to call when Redis has that."""
         self._taken_as: dict[str, str] = {}
-        """Until a ticket starts: the worker id that took it. A freeze in between may have ended that id."""
+        """The worker id that took each ticket. A freeze since then may have ended that id."""
         self.attempts: dict[str, Attempt | IsolatedAttempt] = {}
         self.draining = False
 
@@ -78,7 +78,7 @@ class Executor:
 
     def start(self, assignment: Assignment, on_reported: Callable[[Outcome], None]) -> None:
         ticket = assignment.ticket
-        is_ours = self._taken_as.pop(ticket, None) == self.worker_id
+        is_ours = self._taken_as.get(ticket) == self.worker_id
         if ticket in self.attempts:  # a failover undid the first take, and that attempt counts again
             return
 
@@ -137,16 +137,20 @@ class Executor:
 
     async def _open_services(self) -> None:
         self.services = RedisServices(
-            self._app.environment, self._settings, lambda: self.presence.id, self.presence.is_trusted, self._on_reported
+            self._app.environment, self._settings, lambda: self.presence.id, self._surely_holds, self._on_reported
         )
         self.services.clock.now()
         if KILLABLE_POOL not in self.intake.pools:  # each child opens its own
             await self.services.open()
 
+    def _surely_holds(self, ticket: str) -> bool:
+        return self.presence.is_trusted() and self._taken_as.get(ticket) == self.worker_id
+
     def _on_reported(self, tickets: list[str]) -> None:
         for ticket in tickets:
             if on_reported := self._held.get(ticket):
                 del self._held[ticket]
+                self._taken_as.pop(ticket, None)
                 on_reported()
 
     def _stop_soon(self, tickets: list[str]) -> None:

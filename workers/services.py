@@ -31,11 +31,11 @@ class RedisServices(OpenEnvironment):
         environment: Environment,
         settings: Settings,
         worker_id: Callable[[], str],
-        is_trusted: Callable[[], bool] = lambda: False,
+        surely_holds: Callable[[str], bool] = lambda _: False,
         on_reported: Callable[[list[str]], None] = lambda _: None,
     ) -> None:
         super().__init__(environment)
-        self._worker_id, self._is_trusted = worker_id, is_trusted
+        self._worker_id, self._surely_holds = worker_id, surely_holds
         self.link = AsyncLink(settings, patient=True)
         self.holdings, self.cache = Holdings(self.link), SharedCache(self.link)
         self.uplink = Uplink(self.link, worker_id, on_reported)
@@ -65,7 +65,8 @@ class RedisServices(OpenEnvironment):
         return self._configs[version_id]
 
     async def confirm(self, assignment: Assignment) -> None:
-        if not self._is_trusted() and await self.holdings.holder_of(assignment.ticket) != self._worker_id():
+        ticket = assignment.ticket
+        if not self._surely_holds(ticket) and await self.holdings.holder_of(ticket) != self._worker_id():
             raise Superseded
 
     async def load_state(self, assignment: Assignment) -> Values:

@@ -59,5 +59,4 @@ async def test_the_checker_fails_exactly_when_a_guard_is_removed(guard, removed,
 
     trial = await Trial(seed=2, seconds=20, runs=400, sentinels=1, patience=patience, env=env, **faults).run(tmp_path)
 
-    print(trial.report())
-    assert (symptoms & trial.findings.broken.keys()) if removed else not trial.findings.broken
+    assert (symptoms & trial.findings.broken.keys()) if removed else not trial.findings.broken, trial.report()
