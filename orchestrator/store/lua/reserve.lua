@@ -62,6 +62,7 @@ end
 local function grant(wanted, verdict)
   local worst_input = wanted.prompt * 4 -- a token for every byte
   wanted.gate, wanted.worker, wanted.verdict, wanted.at, wanted.tpm = request.gate, request.worker, verdict, time, request.tpm
+  wanted.paced = (request.rpm or request.tpm) and true
   wanted.worst_tokens, wanted.worst_cost = worst_input + wanted.cap, estimated_cost(wanted, worst_input, wanted.cap) or 0
   for _, scope in ipairs(wanted.scopes) do
     add(P .. scope.key, 'reserved_tokens', wanted.worst_tokens)

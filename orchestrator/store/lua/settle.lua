@@ -18,7 +18,8 @@ local function learn(gate, grant, bill)
     gate.pace, gate.slowed_at = bill.spacing, time
   elseif bill.refused and grant.at > gate.slowed_at then -- calls that were already out count as one refusal
     local recent_rate = math.max(gate.last_second, gate.this_second)
-    gate.pace, gate.slowed_at = math.min(SLOWEST_PACE, 1000 / (0.7 * recent_rate)), time
+    local share = grant.paced and 0.9 or 0.7 -- under a declared limit, the rate was nearly right
+    gate.pace, gate.slowed_at = math.min(SLOWEST_PACE, 1000 / (share * recent_rate)), time
   end
 end
 
