@@ -1,8 +1,10 @@
 """One HTTP exchange with a provider, through the openai package. Importing this module is slow."""
 
 import asyncio
+import ssl
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import aiohttp
@@ -30,12 +32,18 @@ class _Client(openai.AsyncOpenAI):
         return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": self.user_agent}
 
 
+@cache
+def _certificates() -> ssl.SSLContext:
+    """Loading them takes longer than a short run, and each `invoke()` has a connection of its own."""
+    return httpx2.create_ssl_context()
+
+
 class Connection:
     def __init__(self) -> None:
         # The default backend scans its whole pool for each request, which is quadratic in the open streams.
         # To aiohttp a limit of 0 means none: the worker's concurrency is the bound.
         http = openai.DefaultAioHttpClient(
-            limits=httpx2.Limits(max_connections=0, keepalive_expiry=15), follow_redirects=False
+            limits=httpx2.Limits(max_connections=0, keepalive_expiry=15), follow_redirects=False, verify=_certificates()
         )
         self._client = _Client(api_key="unused", base_url="http://unused.invalid", max_retries=0, http_client=http)
 
