@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import resource
 import signal
 import socket
 import threading
@@ -17,6 +16,7 @@ from orchestrator.app import App
 from orchestrator.errors import SetupError
 from orchestrator.graph.builder import POOL_NAME
 from orchestrator.runtime.memory import calm_garbage_collector
+from orchestrator.runtime.open_files import allow_open_files
 from orchestrator.settings import Settings
 from orchestrator.store.fuse import arm_fuse
 from orchestrator.store.link import Link
@@ -30,7 +30,6 @@ from .watchdog import watch
 
 log = structlog.get_logger()
 DEFAULT_CONCURRENCY = 5_000
-_OPEN_FILES = 65_536
 _EXIT_SECONDS = 2
 
 
@@ -38,7 +37,7 @@ def run_worker(app: App, settings: Settings, pools: Sequence[str], concurrency: 
     """Returns once the worker has drained. Threads of nodes that never return may still be running."""
     pools = _checked(app, pools)
     concurrency = concurrency or ((os.cpu_count() or 1) if KILLABLE_POOL in pools else DEFAULT_CONCURRENCY)
-    _allow_many_sockets()
+    allow_open_files()
     link = Link(settings)
     check_server(link)
     executor = EventLoopPool.executor = Executor(app, link, pools, concurrency)
@@ -99,11 +98,3 @@ def _checked(app: App, given: Sequence[str]) -> list[str]:
     if unused := set(pools).difference(app.pools()):
         log.warning("No node of this app uses these pools", pools=sorted(unused), known=app.pools())
     return pools
-
-
-def _allow_many_sockets() -> None:
-    """Each model call in flight holds one."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

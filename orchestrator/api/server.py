@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import resource
 import socket
 from contextlib import suppress
 from functools import partial
@@ -24,12 +23,12 @@ from orchestrator.api.routing import BODY_BYTES, Json
 from orchestrator.api.settings import ApiSettings
 from orchestrator.client.service import ServiceClient
 from orchestrator.errors import SetupError
+from orchestrator.runtime.open_files import allow_open_files
 
 ROUTERS: list[APIRouter] = [
     module.router for module in (assistants, threads, states, runs, steering, events, batches, cluster, metrics, viewer)
 ]
 _SHUTDOWN_SECONDS = 1  # streams never finish by themselves, and their readers rejoin elsewhere
-_MOST_OPEN_FILES = 65_536
 
 
 def create_app(client: ServiceClient, settings: ApiSettings, *, loopback_only: bool) -> FastAPI:
@@ -71,9 +70,7 @@ def _with_key_scheme(generate: Any) -> dict[str, Any]:
 
 
 def serve(settings: ApiSettings, host: str, port: int) -> None:
-    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)  # each stream is a file, and 1,024 is a usual limit
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(most % 2**63, _MOST_OPEN_FILES)), most))
+    allow_open_files()
     logging.getLogger("uvicorn").setLevel(logging.WARNING)
     logging.getLogger("uvicorn.error").addFilter(_is_no_shutdown_noise)
     with suppress(KeyboardInterrupt):

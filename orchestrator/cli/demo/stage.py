@@ -2,16 +2,16 @@
 
 import os
 import re
-import resource
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, chdir, contextmanager, suppress
+from contextlib import ExitStack, chdir, contextmanager
 
 from dotenv import load_dotenv
 
 from orchestrator.cli.demo.jobs import simulated_model
 from orchestrator.llm import Model, Models
 from orchestrator.local import LocalCluster
+from orchestrator.runtime.open_files import allow_open_files
 from orchestrator.testing.model_server import ModelServer
 
 APP = "orchestrator.graphs.react"
@@ -45,6 +45,4 @@ def demo_cluster(model: str | None) -> Iterator[LocalCluster]:
 
 
 def _allow_a_socket_for_each_job() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    allow_open_files(_OPEN_FILES)
